@@ -1,0 +1,160 @@
+package agentpool
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+const (
+	// wakeSpell is how long polls stay fast after a wake: a notice of a new run
+	// comes some seconds before the run is queued.
+	wakeSpell = 30 * time.Second
+	// pollTimeout bounds one round of the watcher, waits for the rate budget included.
+	pollTimeout = 3 * time.Minute
+	maxBackoff  = 30 * time.Second
+)
+
+// Demand implements [runner.Provider].
+func (p *Provider) Demand(ctx context.Context, owner runner.Owner) (runner.Demand, error) {
+	queue, err := p.config.Service.Queue(ctx, 0)
+	if err != nil {
+		return runner.Demand{}, err
+	}
+	agents, _, err := p.agents.Get(ctx, 0)
+	if err != nil {
+		return runner.Demand{}, err
+	}
+	demand := p.demand(owner, queue, agents)
+	// A rotation that fails leaves the old token in use. The watcher shows why.
+	demand.Credential, _ = p.credential(ctx, owner, p.hasAgents(owner))
+	return demand, nil
+}
+
+// demand works out owner's share of the pool's runs.
+func (p *Provider) demand(owner runner.Owner, queue Queue, agents []Agent) runner.Demand {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	bound := p.tasks.list()
+	var ours, onTasks, others, othersIdle, dead, justTaken int
+	for _, agent := range agents {
+		m := p.runners[agent.Name]
+		if agent.Presence != runner.PresenceBusy {
+			if agent.Presence == runner.PresenceIdle && !owner.Owns(agent.Name) {
+				othersIdle++
+			}
+			continue
+		}
+		switch {
+		case !owner.Owns(agent.Name):
+			others++
+		case m != nil && m.ended:
+			dead++
+		case m != nil && p.tasks.has(m.task):
+			onTasks++
+		default:
+			ours++
+		}
+		if p.busySince[agent.ID].After(queue.At) {
+			justTaken++
+		}
+	}
+	// An agent that turned busy after the runs were read has one that they show as waiting.
+	justTaken = min(justTaken, max(0, ours+onTasks+others+dead-queue.Running))
+	return runner.Demand{
+		Waiting: max(0, queue.Waiting-justTaken-othersIdle-(len(bound)-onTasks)),
+		Running: max(ours, queue.Running-onTasks-others-dead),
+		Bound:   bound,
+	}
+}
+
+// hasAgents reports whether owner has an agent that is starting or was last seen alive.
+func (p *Provider) hasAgents(owner runner.Owner) bool {
+	agents := p.agents.Last()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range p.runners {
+		if m.owner == owner && !m.ended {
+			return true
+		}
+	}
+	return slices.ContainsFunc(agents, func(a Agent) bool { return a.Presence >= runner.PresenceOnline && owner.Owns(a.Name) })
+}
+
+// Wake makes the watcher poll now, and often for a while. It does not block.
+func (p *Provider) Wake() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	close(p.woken)
+	p.woken = make(chan struct{})
+}
+
+// Watch implements [runner.ProviderWatcher] by polling.
+func (p *Provider) Watch(ctx context.Context, req runner.WatchRequest, report func(runner.ProviderNews)) error {
+	var briskUntil time.Time
+	var backoff time.Duration
+	maxAge := p.config.BusyInterval
+	for {
+		p.mu.Lock()
+		woken := p.woken
+		p.mu.Unlock()
+
+		news, readAt := p.poll(ctx, req.Owner, maxAge)
+		if ctx.Err() != nil {
+			return nil
+		}
+		report(news)
+
+		maxAge = p.config.IdleInterval
+		if time.Now().Before(briskUntil) || p.hasAgents(req.Owner) || news.Demand != nil && news.Demand.Waiting > 0 {
+			maxAge = p.config.BusyInterval
+		}
+		// Counted from the read, so that the pools which share it also share the next.
+		wait := time.Until(readAt.Add(maxAge))
+		if news.Demand == nil {
+			backoff = min(max(2*backoff, p.config.BusyInterval), maxBackoff)
+			wait = backoff
+			if limited, ok := errors.AsType[*runner.Error](news.Problem); ok && !limited.RetryAt.IsZero() {
+				wait = max(time.Until(limited.RetryAt), p.config.BusyInterval)
+			}
+		} else {
+			backoff = 0
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(wait):
+		case <-woken:
+			maxAge, briskUntil = 0, time.Now().Add(wakeSpell)
+		}
+	}
+}
+
+// poll makes one round, and returns its news and the time at which the runs were read.
+func (p *Provider) poll(ctx context.Context, owner runner.Owner, maxAge time.Duration) (runner.ProviderNews, time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	var news runner.ProviderNews
+	queue, queueErr := p.config.Service.Queue(ctx, maxAge)
+	news.Problem = queueErr
+
+	var agents []Agent
+	if queue.Waiting+queue.Running > 0 || p.hasAgents(owner) {
+		var err error
+		if agents, _, err = p.agents.Get(ctx, 0); err != nil {
+			news.Problem = err
+			return news, queue.At
+		}
+		news.Registrations = p.registrations(owner, agents, nil)
+	}
+	news.Outcomes = p.settle(ctx, owner, news.Registrations)
+	if queueErr == nil {
+		demand := p.demand(owner, queue, agents)
+		demand.Credential, news.Problem = p.credential(ctx, owner, p.hasAgents(owner))
+		news.Demand = &demand
+	}
+	return news, queue.At
+}

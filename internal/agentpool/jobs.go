@@ -1,0 +1,201 @@
+package agentpool
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// A job can write lines that name other jobs, so all that a log can cause is bounded.
+const (
+	maxOpenJobs  = 8
+	maxSeenJobs  = 4096
+	maxLineBytes = 16 << 10
+	// maxAsks bounds the questions on one job, and those of one round of the watcher.
+	maxAsks = 8
+)
+
+// jobLog holds the jobs that a runner's log has named. Provider.mu guards it.
+type jobLog struct {
+	seen map[string]bool
+	// open jobs have no outcome yet. The last is the one that began last.
+	open []*openJob
+	last *runner.Outcome
+	// caughtUp says that an adopted runner's past jobs were skipped.
+	caughtUp bool
+}
+
+type openJob struct {
+	job  runner.Job
+	asks int
+}
+
+func (l *jobLog) current() runner.Job {
+	if len(l.open) == 0 {
+		return runner.Job{}
+	}
+	return l.open[len(l.open)-1].job
+}
+
+// see reports whether job is new.
+func (l *jobLog) see(job runner.Job) bool {
+	if l.seen[job.ID] {
+		return false
+	}
+	if l.seen == nil || len(l.seen) >= maxSeenJobs {
+		l.seen = map[string]bool{}
+	}
+	l.seen[job.ID] = true
+	return true
+}
+
+// note records that the runner's log names job.
+func (m *memory) note(job runner.Job) {
+	// After its one job has begun, a single-job agent's log is that job's to write.
+	if m.single && len(m.seen) > 0 || !m.see(job) {
+		return
+	}
+	m.open = append(m.open[max(0, len(m.open)-maxOpenJobs+1):], &openJob{job: job})
+}
+
+// Follow implements [runner.Follower]. Only its log says which run an agent has.
+func (p *Provider) Follow(ctx context.Context, r runner.Runner) {
+	m := p.meet(r)
+	if r.Logs == nil {
+		return
+	}
+	// A stream can break while its agent lives on, so it is opened again.
+	for pause := time.Second; ; pause = min(2*pause, 5*time.Minute) {
+		if err := p.readLog(ctx, r, m, true); err != nil && ctx.Err() == nil {
+			p.config.Logger.Debug("cannot follow an agent's log", "runner", r.Name, "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Finish implements [runner.Follower].
+func (p *Provider) Finish(_ context.Context, record runner.Record) {
+	m := p.meet(record.Runner)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// An agent that was stopped while it had no job has not served its task.
+	left := record.Err == nil && record.Diagnosis == nil && record.Instance.StoppedAt.IsZero()
+	p.tasks.release(m.task, record.Name, left || record.WasBusy || len(m.seen) > 0)
+}
+
+// meet returns the memory of r, with what its labels add.
+func (p *Provider) meet(r runner.Runner) *memory {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	m := p.remember(r.Ref)
+	m.ended = m.ended || r.Ended
+	if task := r.Instance.Labels.Job; task != "" && m.task == "" {
+		m.task, m.single = task, true
+		p.tasks.adopt(r)
+	}
+	return m
+}
+
+// readLog notes the jobs that r's log names. Of those that an adopted runner
+// had before, it takes only the last: an earlier process reported the others.
+func (p *Provider) readLog(ctx context.Context, r runner.Runner, m *memory, follow bool) error {
+	p.mu.Lock()
+	behind := r.Adopted && !m.caughtUp && !m.single
+	p.mu.Unlock()
+	if behind {
+		var past []runner.Job
+		err := p.scan(ctx, r, false, func(job runner.Job) {
+			if len(past) == 0 || past[len(past)-1].ID != job.ID {
+				past = append(past[max(0, len(past)-maxSeenJobs/2):], job)
+			}
+		})
+		if err != nil {
+			return err
+		}
+		p.mu.Lock()
+		for i := 0; i < len(past)-1 && !m.caughtUp; i++ {
+			m.see(past[i])
+		}
+		m.caughtUp = true
+		p.mu.Unlock()
+	}
+	return p.scan(ctx, r, follow, func(job runner.Job) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		m.note(job)
+	})
+}
+
+func (p *Provider) scan(ctx context.Context, r runner.Runner, follow bool, found func(runner.Job)) error {
+	log, err := r.Log(ctx, runner.LogOptions{Follow: follow})
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	lines := bufio.NewScanner(log)
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		// A line that is too long is read in pieces.
+		return bufio.ScanLines(data, atEOF || len(data) >= maxLineBytes)
+	})
+	for lines.Scan() {
+		if job, ok := p.config.JobOf(lines.Text()); ok {
+			found(job)
+		}
+	}
+	return lines.Err()
+}
+
+// settle returns the outcomes of the jobs that agents have finished and outlived.
+func (p *Provider) settle(ctx context.Context, owner runner.Owner, online []runner.Registration) []runner.Outcome {
+	var outcomes []runner.Outcome
+	asks := 0
+	for _, agent := range online {
+		p.mu.Lock()
+		m := p.runners[agent.Name]
+		var finished []*openJob
+		if m != nil && m.owner == owner && len(m.open) > 0 {
+			finished = slices.Clone(m.open)
+			if agent.Presence != runner.PresenceIdle {
+				finished = finished[:len(finished)-1]
+			}
+		}
+		p.mu.Unlock()
+		for _, job := range finished {
+			if asks++; asks > maxAsks {
+				return outcomes
+			}
+			if outcome := p.ask(ctx, agent.Name, m, job); outcome != nil {
+				outcomes = append(outcomes, *outcome)
+			}
+		}
+	}
+	return outcomes
+}
+
+// ask returns the outcome of job and closes it, or returns nil if that is to be asked again.
+func (p *Provider) ask(ctx context.Context, name string, m *memory, job *openJob) *runner.Outcome {
+	outcome, err := p.config.Service.Outcome(ctx, job.job)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil || outcome.Result == "" {
+		if !errors.Is(err, runner.ErrRateLimited) {
+			job.asks++
+		}
+		if job.asks < maxAsks {
+			return nil
+		}
+		outcome = runner.Outcome{Job: job.job, Result: runner.ResultUnknown}
+	}
+	outcome.Runner = name
+	m.open = slices.DeleteFunc(m.open, func(open *openJob) bool { return open == job })
+	m.last = &outcome
+	return &outcome
+}

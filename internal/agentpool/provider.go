@@ -1,0 +1,320 @@
+package agentpool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// Provider implements [runner.Provider] on a [Service].
+type Provider struct {
+	config Config
+	agents *Shared[[]Agent]
+	tokens *Shared[[]Token]
+
+	mu        sync.Mutex
+	runners   map[string]*memory
+	rings     map[runner.Owner]*ring
+	busySince map[string]time.Time // by agent ID; nil until the first list
+	tasks     tasks
+	woken     chan struct{} // closed and replaced by Wake
+}
+
+// memory is what this process knows of a runner. Losing it costs only calls.
+type memory struct {
+	owner runner.Owner
+	since time.Time
+	// token is what this process gave the runner, without its secret.
+	token Token
+	task  string
+	// single says that the runner is known to serve one job.
+	single, wasOnline bool
+	// These are the steps of Retire, in order.
+	ended, tokenDeleted, retired bool
+	jobLog
+}
+
+// New returns a Provider. It does no I/O.
+func New(config Config) *Provider {
+	p := &Provider{
+		config: config, runners: map[string]*memory{}, rings: map[runner.Owner]*ring{}, woken: make(chan struct{}),
+	}
+	p.agents = NewShared(nil, p.readAgents)
+	p.tokens = NewShared(nil, config.Service.Tokens)
+	return p
+}
+
+// Describe implements [runner.Provider].
+func (p *Provider) Describe() runner.ProviderInfo {
+	info := p.config.Info
+	info.Reusable = true
+	info.Watcher, info.Judge, info.Follower, info.Sweeper = p, p, p, p
+	return info
+}
+
+// remember returns the memory of ref, new if need be. The caller holds p.mu.
+func (p *Provider) remember(ref runner.Ref) *memory {
+	m := p.runners[ref.Name]
+	if m == nil {
+		m = &memory{owner: ref.Owner, since: time.Now()}
+		p.runners[ref.Name] = m
+	}
+	return m
+}
+
+// readAgents lists the agents, and notes which were online and since when they are busy.
+func (p *Provider) readAgents(ctx context.Context) ([]Agent, error) {
+	agents, err := p.config.Service.Agents(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	busySince := map[string]time.Time{}
+	for _, agent := range agents {
+		if m := p.runners[agent.Name]; m != nil {
+			m.wasOnline = true
+		}
+		if agent.Presence != runner.PresenceBusy {
+			continue
+		}
+		since, known := p.busySince[agent.ID]
+		if !known && p.busySince != nil {
+			since = time.Now()
+		}
+		busySince[agent.ID] = since
+	}
+	p.busySince = busySince
+	return agents, nil
+}
+
+// Register implements [runner.Provider].
+func (p *Provider) Register(ctx context.Context, req runner.Request) (runner.Enrollment, error) {
+	p.mu.Lock()
+	wanted := req.Job == "" || p.tasks.claim(req.Job, req.Name)
+	m := p.remember(req.Ref)
+	m.task, m.single = req.Job, !req.Reusable
+	p.mu.Unlock()
+	if !wanted {
+		return runner.Enrollment{}, fmt.Errorf("task %s needs no agent now: %w", req.Job, runner.ErrNotFound)
+	}
+
+	obtain := p.ownToken
+	if p.config.SharedToken {
+		obtain = p.sharedToken
+	}
+	token, err := obtain(ctx, req.Ref)
+	if err != nil {
+		return runner.Enrollment{}, err
+	}
+	return runner.Enrollment{Runner: p.config.Template(req, token.Secret), Credential: token.ID}, nil
+}
+
+func (p *Provider) ownToken(ctx context.Context, ref runner.Ref) (Token, error) {
+	token, err := p.createToken(ctx, agentMark+ref.Name)
+	if err != nil {
+		return Token{}, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.remember(ref).token = Token{ID: token.ID, Description: token.Description}
+	return token, nil
+}
+
+func (p *Provider) createToken(ctx context.Context, description string) (Token, error) {
+	token, err := p.config.Service.CreateToken(ctx, description)
+	if err == nil && (token.ID == "" || token.Secret.IsZero()) {
+		err = errors.New("create an agent token: the reply holds no token")
+	}
+	token.Description = description
+	return token, err
+}
+
+// List implements [runner.Provider].
+func (p *Provider) List(ctx context.Context, owner runner.Owner) ([]runner.Registration, error) {
+	agents, tokens, err := p.look(ctx, owner)
+	if err != nil {
+		return nil, err
+	}
+	return p.registrations(owner, agents, tokens), nil
+}
+
+// Lookup implements [runner.Provider].
+func (p *Provider) Lookup(ctx context.Context, r runner.Runner) (runner.Registration, error) {
+	// Neither service finds a token by its description, so this lists too. An
+	// entry that shifts between pages is missed, hence the second look.
+	for range 2 {
+		agents, tokens, err := p.look(ctx, r.Owner)
+		if err != nil {
+			return runner.Registration{}, err
+		}
+		for _, found := range p.registrations(r.Owner, agents, tokens) {
+			if found.Name == r.Name {
+				return found, nil
+			}
+		}
+		// An adopted runner with a shared token has nothing of its own until it connects.
+		i := slices.IndexFunc(tokens, func(t Token) bool { return t.ID == r.Instance.Labels.Credential })
+		if i >= 0 && !r.Ended {
+			return withoutAgent(r.Name, tokens[i], r.WasOnline), nil
+		}
+		if len(agents) < PageSize && len(tokens) < PageSize {
+			break
+		}
+	}
+	return runner.Registration{}, fmt.Errorf("agent %s: %w", r.Name, runner.ErrNotFound)
+}
+
+// PageSize is the number of entries that a [Service] asks for in one page.
+const PageSize = 100
+
+func (p *Provider) look(ctx context.Context, owner runner.Owner) ([]Agent, []Token, error) {
+	tokens, err := p.listTokens(ctx, owner, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	agents, _, err := p.agents.Get(ctx, 0)
+	return agents, tokens, err
+}
+
+// registrations joins owner's agents and tokens by runner name.
+func (p *Provider) registrations(owner runner.Owner, agents []Agent, tokens []Token) []runner.Registration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var all []runner.Registration
+	index := map[string]int{}
+	add := func(found runner.Registration) {
+		i, listed := index[found.Name]
+		switch {
+		case !listed:
+			index[found.Name], all = len(all), append(all, found)
+		case found.Presence > all[i].Presence:
+			all[i] = found // An agent that registered twice has two records.
+		}
+	}
+	for _, agent := range agents {
+		if !owner.Owns(agent.Name) {
+			continue
+		}
+		found := runner.Registration{Name: agent.Name, Presence: agent.Presence, Detail: agent.Detail}
+		if m := p.runners[agent.Name]; m != nil && agent.Presence == runner.PresenceBusy {
+			found.Job = m.current()
+		}
+		add(found)
+	}
+	shared := map[string]Token{}
+	for _, token := range tokens {
+		if name, ok := agentOf(owner, token); ok {
+			add(withoutAgent(name, token, p.runners[name] != nil && p.runners[name].wasOnline))
+		} else if isSharedBy(owner, token) {
+			shared[token.ID] = token
+		}
+	}
+	for name, m := range p.runners {
+		if token, ok := shared[m.token.ID]; ok && !m.retired {
+			add(withoutAgent(name, token, m.wasOnline))
+		}
+	}
+	return all
+}
+
+const neverUsed = "the agent's token was never used"
+
+func withoutAgent(name string, token Token, wasOnline bool) runner.Registration {
+	switch {
+	case wasOnline:
+		return runner.Registration{Name: name, Presence: runner.PresenceOffline, Detail: "the agent has left the pool"}
+	case token.Used:
+		return runner.Registration{
+			Name: name, Presence: runner.PresencePending, Detail: "the agent's token was used, but no agent of this name is in the pool",
+		}
+	default:
+		return runner.Registration{Name: name, Presence: runner.PresencePending, Detail: neverUsed}
+	}
+}
+
+// Retire implements [runner.Provider]. A live agent can take a job at any
+// moment, so only its exit makes it safe to delete anything.
+func (p *Provider) Retire(ctx context.Context, r runner.Runner) (runner.Retirement, error) {
+	if !r.Ended {
+		return p.retireLive(ctx, r)
+	}
+	p.mu.Lock()
+	m := p.remember(r.Ref)
+	m.ended = true
+	p.mu.Unlock()
+
+	err := p.deleteRemains(ctx, r, m)
+	switch {
+	case errors.Is(err, runner.ErrBusy):
+		return runner.RetireBusy, nil
+	case err != nil && !errors.Is(err, ErrNoPool):
+		return 0, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	m.retired = true
+	return runner.RetireRemoved, nil
+}
+
+func (p *Provider) retireLive(ctx context.Context, r runner.Runner) (runner.Retirement, error) {
+	p.mu.Lock()
+	enrolled := p.runners[r.Name] != nil && p.runners[r.Name].token.ID != ""
+	p.mu.Unlock()
+	if enrolled || r.Instance.Phase != 0 {
+		return runner.RetireStopFirst, nil
+	}
+	switch _, err := p.Lookup(ctx, r); {
+	case errors.Is(err, runner.ErrNotFound), errors.Is(err, ErrNoPool):
+		return runner.RetireRemoved, nil
+	case err != nil:
+		return 0, err
+	}
+	return runner.RetireStopFirst, nil
+}
+
+// deleteRemains deletes an ended runner's own token, and then its records.
+func (p *Provider) deleteRemains(ctx context.Context, r runner.Runner, m *memory) error {
+	// This list also proves the right to the pool, so that a 404 below means gone.
+	agents, _, err := p.agents.Get(ctx, 0)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	tokens, deleted := []Token{m.token}, m.tokenDeleted
+	p.mu.Unlock()
+	if tokens[0].ID == "" {
+		if tokens, err = p.listTokens(ctx, r.Owner, 0); err != nil {
+			return err
+		}
+		deleted = false
+	}
+	for _, token := range tokens {
+		if name, ok := agentOf(r.Owner, token); ok && name == r.Name && !deleted {
+			if err := p.config.Service.DeleteToken(ctx, token.ID); err != nil {
+				return err
+			}
+		}
+	}
+	p.mu.Lock()
+	m.tokenDeleted = true
+	p.mu.Unlock()
+
+	for _, agent := range agents {
+		if agent.Name != r.Name || !r.Owner.Owns(agent.Name) {
+			continue
+		}
+		if agent.Presence == runner.PresenceIdle || agent.Presence == runner.PresenceBusy {
+			return runner.ErrBusy // It was killed, and the service has yet to miss it.
+		}
+		if err := p.config.Service.DeleteAgent(ctx, agent.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
