@@ -196,7 +196,8 @@ type Instance struct {
 	// Exit is set if the runner's command ran and its end is known.
 	Exit *Exit
 	// Problem is what the backend itself saw go wrong: why an ended instance
-	// failed, or what holds up a pending one. A mere exit code is no Problem.
+	// failed, what holds up a pending one, or why a running one should get no
+	// further job. A mere exit code is no Problem.
 	Problem *Diagnosis
 	// Facts rule suspects in or out. List may leave them out; Lookup gives them.
 	Facts Facts

@@ -7,8 +7,10 @@ type Status struct {
 	Name string    `json:"name"`
 	Time time.Time `json:"time"`
 	// Mode is pending, standby, active, draining or stopped.
-	Mode  Mode         `json:"mode"`
-	Pools []PoolStatus `json:"pools"`
+	Mode Mode `json:"mode"`
+	// Problem is why the [Elector] fails, if it does.
+	Problem *Diagnosis   `json:"problem,omitempty"`
+	Pools   []PoolStatus `json:"pools"`
 }
 
 // Pool returns the status of the named pool, or a zero one if there is none.

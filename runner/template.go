@@ -29,7 +29,8 @@ type Template struct {
 	Image string
 	// Command replaces the image's entrypoint and arguments.
 	Command []string
-	// HostCommand stands in for an empty Command on a backend without images.
+	// HostCommand, if set, stands in for Command on a backend without images. A
+	// later layer that sets only Command drops it.
 	HostCommand []string
 	// Args follow the command. With no Command they replace the image's arguments.
 	Args []string
@@ -123,7 +124,7 @@ type Mount struct {
 func (t Template) Merge(over Template) Template {
 	t.Image = cmp.Or(over.Image, t.Image)
 	if len(over.Command) > 0 {
-		t.Command = over.Command
+		t.Command, t.HostCommand = over.Command, nil
 	}
 	if len(over.HostCommand) > 0 {
 		t.HostCommand = over.HostCommand

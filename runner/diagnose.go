@@ -1,0 +1,188 @@
+package runner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/runnerkit/runnerkit/internal/plan"
+)
+
+// diagnoseRunner says why r failed, or is nil if it did not.
+func diagnoseRunner(r *record, found evidence, s *settings) *Diagnosis {
+	d, named := runnerFault(r, found.verdict, s)
+	if d == nil {
+		return nil
+	}
+	if !named {
+		named = d.nameByRules(s.Rules, found.tail) || d.nameByKnownLines(found.tail, r.WasBusy)
+	}
+	if killed := r.instance.Facts.OOMKilled; !named && d.Cause == CauseExited && killed != nil && *killed {
+		d.Cause, d.Message = CauseOutOfMemory, d.Message+", after the kernel killed one of its processes for memory"
+	}
+	return d.withEvidence(r.instance, found.tail)
+}
+
+// runnerFault returns a fresh diagnosis, and whether it names a cause that no line of the log should replace.
+func runnerFault(r *record, verdict Verdict, s *settings) (d *Diagnosis, named bool) {
+	instance, last := &r.instance, r.jobs.last
+	// The backend's finding then belongs to the job.
+	jobSettled := verdict.Ending == EndingWorked && last != nil && (last.Result == ResultSucceeded || last.Result == ResultFailed)
+	neverRan := instance.StartedAt.IsZero() && instance.Exit == nil
+	switch {
+	case r.startErr != nil:
+		return r.startErr.diagnosis.clone(), true
+	case r.Failing && r.Why >= plan.WhyJobTimeout:
+		return limitFault(r, s), true
+	case !r.Failing && (r.Retired || r.Killing || r.Leaving() && r.Why != plan.WhyStopped && neverRan):
+		return nil, false
+	case instance.Problem != nil && !jobSettled:
+		return instance.Problem.clone(), true
+	case verdict.Ending == EndingFailed && verdict.Diagnosis != nil:
+		return verdict.Diagnosis.clone(), true
+	case r.Failing && instance.Exit == nil:
+		return silenceFault(r, s), false
+	case verdict.Ending == EndingFailed, r.Failing && !r.WasBusy:
+		return exitFault(instance), instance.Exit == nil
+	case verdict.Ending != EndingUnknown, r.Stopped():
+		return nil, false
+	case instance.Exit == nil && !r.Spent, instance.Exit != nil && instance.Exit.Code != 0:
+		return exitFault(instance), instance.Exit == nil
+	default:
+		return nil, false
+	}
+}
+
+// limitFault explains a runner that the Manager kills.
+func limitFault(r *record, s *settings) *Diagnosis {
+	switch r.Why {
+	case plan.WhyJobTimeout:
+		return &Diagnosis{Cause: CauseTimedOut, Message: fmt.Sprintf("the job took longer than the pool's limit of %v", s.JobTimeout)}
+	case plan.WhyGraceOver:
+		return &Diagnosis{Cause: CauseTimedOut, Message: fmt.Sprintf("the runner had not exited %v after it was stopped", r.Grace)}
+	default:
+		return &Diagnosis{Cause: CauseAborted, Message: "the runner was aborted"}
+	}
+}
+
+// silenceFault explains a live runner of which its provider hears nothing.
+func silenceFault(r *record, s *settings) *Diagnosis {
+	switch {
+	case r.Why == plan.WhyLost:
+		return &Diagnosis{
+			Cause: CauseUnreachable, Message: "the runner lost its connection to the provider, and did not get it back", Detail: r.detail,
+			Hint: "Check the runner's host, and its route to the service.",
+		}
+	case r.Phase == plan.PhasePending:
+		return &Diagnosis{
+			Cause: CauseNeverRegistered, Message: fmt.Sprintf("the runner had not begun to run after %v", s.StartTimeout),
+			Detail: r.instance.Progress, Hint: "Find what holds up its start, or raise the start timeout.",
+		}
+	}
+	message := fmt.Sprintf("the runner was not online after %v", s.StartTimeout)
+	if r.detail != "" {
+		message += ": " + r.detail
+	}
+	return &Diagnosis{Cause: CauseNeverRegistered, Message: message, Detail: r.detail}
+}
+
+func exitFault(instance *Instance) *Diagnosis {
+	switch exit := instance.Exit; {
+	case exit != nil:
+		return &Diagnosis{Cause: CauseExited, Message: "the runner " + exit.describe()}
+	case instance.Phase == PhaseGone:
+		return &Diagnosis{Cause: CauseVanished, Message: "the runner's instance is gone, and the manager did not remove it"}
+	default:
+		return &Diagnosis{Cause: CauseExited, Message: "the runner ended, and its backend does not say how"}
+	}
+}
+
+func (e *Exit) describe() string {
+	if e.Signal != "" {
+		return "was ended by " + e.Signal
+	}
+	return fmt.Sprintf("exited with code %d", e.Code)
+}
+
+// diagnoseJob says why a job failed although its runner did not.
+func diagnoseJob(outcome Outcome, instance Instance, tail []string, rules []Rule) *Diagnosis {
+	if instance.Problem != nil && instance.Phase >= PhaseEnded {
+		return instance.Problem.clone().withEvidence(instance, tail)
+	}
+	d := &Diagnosis{Cause: CauseJobFailed, Message: "the job failed", Detail: outcome.Detail}
+	if id := outcome.Job.ID; id != "" {
+		d.Message = "job " + id + " failed"
+	}
+	if exit := instance.Exit; exit != nil && exit.Code != 0 {
+		d.Message += ": it " + exit.describe()
+	}
+	if killed := instance.Facts.OOMKilled; killed != nil && *killed {
+		d.Message, d.Hint = d.Message+", and the kernel has killed one of the runner's processes for memory", CauseOutOfMemory.hint()
+	}
+	d.nameByRules(rules, tail)
+	return d.withEvidence(instance, tail)
+}
+
+func (d *Diagnosis) nameByRules(rules []Rule, tail []string) bool {
+	for _, rule := range rules {
+		if i := slices.IndexFunc(tail, rule.Pattern.MatchString); i >= 0 {
+			d.Cause, d.Message, d.Hint, d.Detail = rule.Cause, cmp.Or(rule.Message, tail[i]), rule.Hint, tail[i]
+			return true
+		}
+	}
+	return false
+}
+
+// nameByKnownLines looks for what many programs print as they die. A job could
+// print these too, so after one only a full disk is believed, which is what kills
+// a runner in the middle of its work.
+func (d *Diagnosis) nameByKnownLines(tail []string, hadJob bool) bool {
+	for _, line := range slices.Backward(tail) {
+		lower := strings.ToLower(line)
+		has := func(phrases ...string) bool {
+			return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
+		}
+		switch {
+		case has("no space left on device", "disk quota exceeded"):
+			d.Cause, d.Message = CauseDiskFull, "the runner's disk is full"
+		case hadJob:
+			continue
+		case has("exec format error"):
+			d.Cause, d.Message = CauseWrongArchitecture, "the runner's program cannot run on this host"
+		case has("unknown flag", "unknown shorthand flag", "flag provided but not defined", "unrecognized option", "unknown option",
+			"invalid option", "illegal option", "unknown command"):
+			d.Cause, d.Message = CauseBadCommand, "the runner refused its arguments"
+		case has("x509: certificate signed by unknown authority", "unable to get local issuer certificate", "certificate verify failed"):
+			d.Cause, d.Message = CauseTLSTrust, "the runner does not trust a server's certificate"
+		default:
+			continue
+		}
+		d.Message, d.Hint, d.Detail = d.Message+": "+strings.TrimSpace(line), "", line
+		return true
+	}
+	return false
+}
+
+// withEvidence fills in what d lacks.
+func (d *Diagnosis) withEvidence(instance Instance, tail []string) *Diagnosis {
+	if exit := instance.Exit; exit != nil && d.ExitCode == nil {
+		d.ExitCode, d.Signal = new(exit.Code), exit.Signal
+	}
+	if len(d.LogTail) == 0 {
+		d.LogTail = tail
+	}
+	d.Facts, d.Hint = cmp.Or(d.Facts, instance.Facts), cmp.Or(d.Hint, d.Cause.hint())
+	return d
+}
+
+// clone returns a copy of d that has a cause and a hint, or nil.
+func (d *Diagnosis) clone() *Diagnosis {
+	if d == nil {
+		return nil
+	}
+	c := *d
+	c.Cause, c.LogTail = cmp.Or(c.Cause, CauseExited), slices.Clone(c.LogTail[max(0, len(c.LogTail)-tailLines):])
+	c.Hint = cmp.Or(c.Hint, c.Cause.hint())
+	return &c
+}

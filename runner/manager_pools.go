@@ -1,0 +1,226 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/runnerkit/runnerkit/internal/fields"
+)
+
+// AddPool adds a pool, before [Manager.Run] or during it. An invalid one changes nothing.
+func (m *Manager) AddPool(pool Pool) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.closed(); err != nil {
+		return err
+	}
+	s, err := m.resolvePool(pool, m.budgets)
+	var mistakes fields.List
+	mistakes.Nest("", err)
+	if m.find(pool.Name) != nil {
+		mistakes.Addf("Name", "a pool is already named %q: update that one, or pick another name", pool.Name)
+	}
+	if err := mistakes.Err(); err != nil {
+		return err
+	}
+	m.add(s)
+	return nil
+}
+
+// UpdatePool replaces the settings of the pool with that name, or returns
+// [ErrNotFound]. An invalid update changes nothing.
+//
+// If the runners' template has changed, one new runner is tried. Once it is
+// online, idle runners are replaced, and busy ones finish first. A new value of a
+// secret reaches only new runners. A pool that has runners cannot move to another
+// provider's or backend's location.
+func (m *Manager) UpdatePool(pool Pool) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p, err := m.changeable(pool.Name)
+	if err != nil {
+		return err
+	}
+	s, err := m.resolvePool(pool, m.budgets)
+	if err != nil {
+		return err
+	}
+	p.lock()
+	defer p.unlock()
+	if err := p.canTake(s); err != nil {
+		return err
+	}
+	p.configure(s)
+	return nil
+}
+
+// Update replaces all pools and budgets in one step, as after a config file was
+// read again. Pools are added or updated by name. Those left out are drained and
+// then removed, for which Update does not wait. An invalid update changes nothing.
+func (m *Manager) Update(pools []Pool, budgets []Budget) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.closed(); err != nil {
+		return err
+	}
+	var mistakes fields.List
+	all := m.resolve(&mistakes, pools, budgets)
+	if err := mistakes.Err(); err != nil {
+		return err
+	}
+	if err := m.updateExisting(all, budgets); err != nil {
+		return err
+	}
+	for _, s := range all {
+		if m.find(s.Name) == nil {
+			m.add(s)
+		}
+	}
+	place := func(p *pool) int {
+		if i := indexOf(all, p.name); i >= 0 {
+			return i
+		}
+		return len(all)
+	}
+	slices.SortStableFunc(m.pools, func(a, b *pool) int { return place(a) - place(b) })
+	m.dropRemoved()
+	return nil
+}
+
+func indexOf(all []*settings, name string) int {
+	return slices.IndexFunc(all, func(s *settings) bool { return s.Name == name })
+}
+
+// updateExisting changes every pool or none, so it holds them all still.
+func (m *Manager) updateExisting(all []*settings, budgets []Budget) error {
+	var mistakes fields.List
+	for _, p := range m.pools {
+		p.lock()
+		defer p.unlock()
+		if i := indexOf(all, p.name); i >= 0 {
+			mistakes.Nest(fmt.Sprintf("Pools[%d]", i), p.canTake(all[i]))
+		}
+	}
+	if err := mistakes.Err(); err != nil {
+		return err
+	}
+	m.setBudgets(budgets)
+	for _, p := range m.pools {
+		i := indexOf(all, p.name)
+		p.removing = i < 0
+		if i >= 0 {
+			p.configure(all[i])
+		}
+		p.announceMode()
+	}
+	return nil
+}
+
+// PausePool has a pool start no runner. Those that it has stay, and take jobs.
+// Like a drain, a pause is not stored, and ends with this Manager.
+func (m *Manager) PausePool(name string) error { return m.hold(name, ModePaused) }
+
+// ResumePool ends a pool's pause or drain, and cancels its removal.
+func (m *Manager) ResumePool(name string) error { return m.hold(name, ModeActive) }
+
+func (m *Manager) hold(name string, mode Mode) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p, err := m.changeable(name)
+	if err == nil {
+		p.setHold(mode, false)
+		m.changed.fire()
+	}
+	return err
+}
+
+// DrainPool has a pool start no runner, lets its jobs finish, and waits until
+// nothing of it is left. It stays empty until [Manager.ResumePool], which makes a
+// waiting DrainPool return [ErrBusy]. If ctx ends first, the draining goes on.
+func (m *Manager) DrainPool(ctx context.Context, name string) error {
+	return m.drainPool(ctx, name, false)
+}
+
+// RemovePool is [Manager.DrainPool], and then drops the pool. A Manager that is
+// not leading has nothing to drain, and drops it at once.
+func (m *Manager) RemovePool(ctx context.Context, name string) error {
+	return m.drainPool(ctx, name, true)
+}
+
+func (m *Manager) drainPool(ctx context.Context, name string, remove bool) error {
+	var target *pool
+	err := m.await(ctx, func() (_ bool, err error) {
+		if target == nil {
+			if target, err = m.changeable(name); err != nil {
+				return false, err
+			}
+			if !remove && m.mode == ModeStandby {
+				return false, ErrStandby
+			}
+			target.setHold(ModeDraining, remove)
+		}
+		m.dropRemoved()
+		switch {
+		case !slices.Contains(m.pools, target), !remove && (target.isDrained() || m.drained):
+			return true, nil
+		case !target.isHeldToDrain():
+			return false, fmt.Errorf("pool %q was put back to work: %w", name, ErrBusy)
+		default:
+			return false, m.inactive()
+		}
+	})
+	return m.explainWait(ctx, err, func(p *pool) bool { return p == target })
+}
+
+// closed says why the Manager takes no more changes, or is nil.
+func (m *Manager) closed() error {
+	if m.mode == ModeStopped || m.ending != endingNone {
+		return fmt.Errorf("the manager has %w taking changes", ErrStopped)
+	}
+	return nil
+}
+
+func (m *Manager) changeable(name string) (*pool, error) {
+	if err := m.closed(); err != nil {
+		return nil, err
+	}
+	if p := m.find(name); p != nil {
+		return p, nil
+	}
+	return nil, fmt.Errorf("pool %q: %w", name, ErrNotFound)
+}
+
+func (m *Manager) find(name string) *pool {
+	if i := slices.IndexFunc(m.pools, func(p *pool) bool { return p.name == name }); i >= 0 {
+		return m.pools[i]
+	}
+	return nil
+}
+
+func (m *Manager) setBudgets(budgets []Budget) {
+	m.budgets = slices.Clone(budgets)
+	m.ledger.setBudgets(budgets)
+}
+
+func (m *Manager) add(s *settings) {
+	p := newPool(m, s)
+	m.pools = append(m.pools, p)
+	p.direct(m.mode, m.ending)
+	if m.term != nil {
+		m.ledger.join(&p.account, s.Budget)
+		p.start(m.term)
+	}
+}
+
+// dropRemoved drops the pools that were to be removed, once nothing is left of them.
+func (m *Manager) dropRemoved() {
+	idle := m.mode == ModePending || m.mode == ModeStandby
+	m.pools = slices.DeleteFunc(m.pools, func(p *pool) bool {
+		if !p.drop(idle) {
+			return false
+		}
+		m.changed.fire()
+		return true
+	})
+}
