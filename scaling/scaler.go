@@ -47,6 +47,11 @@ type Decision struct {
 	Capped bool
 	// Recheck, if not zero, is when the decision may change although the pool has not.
 	Recheck time.Time
+
+	// memory reaches [DelayDown] again through [Snapshot.Previous].
+	memory *memory
+	// ceiling, if set, is a [Window.Max] that is in force although Want is below it.
+	ceiling *int
 }
 
 // Demand wants one runner for each job, waiting or running. It is the default.
