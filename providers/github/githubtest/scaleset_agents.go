@@ -1,0 +1,56 @@
+package githubtest
+
+import (
+	"net/http"
+	"strings"
+)
+
+func (s *Server) createAgent(c *call, set *scaleSet) reply {
+	var request struct {
+		Name       string `json:"name"`
+		WorkFolder string `json:"workFolder"`
+	}
+	if !c.decode(&request) || !validRunnerName(request.Name) {
+		return s.mistake(c, http.StatusBadRequest, "A runner needs a valid name")
+	}
+	if c.scope.runners[strings.ToLower(request.Name)] != nil {
+		return exception(http.StatusConflict, "AgentExistsException", "A runner with the name %s already exists.", request.Name)
+	}
+	r := s.register(&runner{name: request.Name, scope: c.scope, group: set.group, set: set})
+	return replyOK(object{"runner": r.agentJSON(), "encodedJITConfig": s.jitConfig(c, r, request.WorkFolder)})
+}
+
+func (s *Server) listAgents(c *call) reply {
+	return list(renderAll(c.scope.listed(c.query("agentName")), (*runner).agentJSON))
+}
+
+func agentNotFound(c *call) reply {
+	return exception(http.StatusNotFound, "AgentNotFoundException", "No runner found with identifier %d.", c.id("id"))
+}
+
+func (s *Server) getAgent(c *call) reply {
+	r := s.runnerInPath(c)
+	if r == nil {
+		return agentNotFound(c)
+	}
+	return replyOK(r.agentJSON())
+}
+
+func (s *Server) deleteAgent(c *call) reply {
+	r := s.runnerInPath(c)
+	switch {
+	case r == nil:
+		return agentNotFound(c)
+	case r.job != nil:
+		return exception(http.StatusBadRequest, "JobStillRunningException", "Runner %q is still running a job.", r.name)
+	}
+	s.deregister(r)
+	return reply{status: http.StatusNoContent}
+}
+
+func (r *runner) agentJSON() object {
+	return object{
+		"id": r.id, "name": r.name, "runnerScaleSetId": r.setID(), "runnerGroupId": r.group, "status": r.status(),
+		"busy": r.job != nil, "enabled": true, "ephemeral": true, "provisioningState": "Provisioned",
+	}
+}

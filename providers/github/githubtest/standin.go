@@ -1,0 +1,130 @@
+package githubtest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	ossignal "os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// StandIn takes the place of the runner's run.sh. It connects to a [Server] with a
+// just-in-time config, runs one job, and prints and exits as the real one does:
+// with 0 even after most fatal errors.
+type StandIn struct {
+	// Env is the environment. It heeds ACTIONS_RUNNER_INPUT_JITCONFIG,
+	// ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT, RUNNER_ALLOW_RUNASROOT, RUNNER_MANUALLY_TRAP_SIG
+	// and ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE.
+	Env map[string]string
+	// Args are the arguments, of which it heeds --jitconfig.
+	Args []string
+	// Transport reaches the server. Nil means [http.DefaultTransport].
+	Transport http.RoundTripper
+	// Stdout and Stderr get the output. Nil discards it.
+	Stdout, Stderr io.Writer
+	// Version is the runner's. Empty means 2.336.0.
+	Version string
+	// Root says that it runs as root, which it refuses without RUNNER_ALLOW_RUNASROOT.
+	Root bool
+	// Interrupt delivers SIGINT or SIGTERM. Either cancels a running job.
+	Interrupt <-chan os.Signal
+	// Steps, if set, runs when a job's time is up. An error fails the job.
+	Steps func(context.Context, Job) error
+}
+
+// Exit codes.
+const (
+	exitOutdated = 7
+	exitSignal   = 128 // plus the signal's number
+	exitKilled   = exitSignal + 9
+)
+
+// Main runs the stand-in as this process, whose environment, arguments, output,
+// user and signals replace those fields, and then exits.
+func (s StandIn) Main() {
+	s.Env = map[string]string{}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		s.Env[name] = value
+	}
+	signals := make(chan os.Signal, 1)
+	ossignal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	s.Args, s.Stdout, s.Stderr, s.Root, s.Interrupt = os.Args[1:], os.Stdout, os.Stderr, os.Geteuid() == 0, signals
+	os.Exit(s.Run(context.Background()))
+}
+
+// Run runs the stand-in, and returns its exit code. The end of ctx is a SIGKILL.
+func (s StandIn) Run(ctx context.Context) int {
+	if s.Stdout == nil {
+		s.Stdout = io.Discard
+	}
+	if s.Stderr == nil {
+		s.Stderr = io.Discard
+	}
+	if s.Transport == nil {
+		s.Transport = http.DefaultTransport
+	}
+	s.Version = cmp.Or(s.Version, "2.336.0")
+	if s.Root && s.Env["RUNNER_ALLOW_RUNASROOT"] == "" {
+		fmt.Fprintln(s.Stdout, "Must not run interactively with sudo")
+		fmt.Fprintln(s.Stdout, "Exiting runner...")
+		if s.Env["RUNNER_MANUALLY_TRAP_SIG"] != "" {
+			return 1
+		}
+		return 0
+	}
+
+	l := &listener{StandIn: s, alive: ctx}
+	code, received := l.runUntilSignal()
+	switch {
+	case ctx.Err() != nil:
+		return exitKilled
+	case received == os.Interrupt:
+		return exitSignal + 2
+	case received != nil:
+		return exitSignal + 15
+	case code == exitOutdated:
+		fmt.Fprintln(s.Stdout, "Runner listener exit with deprecated version exit code: 7.")
+	case code == 0:
+		fmt.Fprintln(s.Stdout, "Runner listener exit with 0 return code, stop the service, no retry needed.")
+	case code == listenerConflict:
+		fmt.Fprintln(s.Stdout, "Runner listener exit with Session Conflict error, stop the service, no retry needed.")
+	default:
+		fmt.Fprintln(s.Stdout, "Runner listener exit with terminated error, stop the service, no retry needed.")
+	}
+	fmt.Fprintln(s.Stdout, "Exiting runner...")
+	if code == exitOutdated {
+		return code
+	}
+	return 0
+}
+
+func (s StandIn) jitConfig() string {
+	if i := slices.Index(s.Args, "--jitconfig"); i >= 0 && i+1 < len(s.Args) {
+		return s.Args[i+1]
+	}
+	return s.Env["ACTIONS_RUNNER_INPUT_JITCONFIG"]
+}
+
+func timestamp() string { return time.Now().UTC().Format("2006-01-02 15:04:05Z") }
+
+func (s StandIn) say(format string, args ...any) {
+	s.print(s.Stdout, "INFO Terminal] WRITE LINE", fmt.Sprintf(format, args...))
+}
+
+func (s StandIn) complain(format string, args ...any) {
+	s.print(s.Stderr, "ERR  Terminal] WRITE ERROR", fmt.Sprintf(format, args...))
+}
+
+func (s StandIn) print(w io.Writer, source, line string) {
+	if s.Env["ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT"] != "" {
+		fmt.Fprintf(s.Stdout, "[RUNNER %s %s: %s\n", timestamp(), source, line)
+	}
+	fmt.Fprintln(w, line)
+}
