@@ -66,6 +66,7 @@ const (
 	OpCreateSession     = "create-session"
 	OpRefreshSession    = "refresh-session"
 	OpDeleteSession     = "delete-session"
+	OpAcquirableJobs    = "acquirable-jobs"
 	OpAcquireJobs       = "acquire-jobs"
 	OpGetMessage        = "get-message"
 	OpDeleteMessage     = "delete-message"

@@ -28,6 +28,7 @@ type scaleSet struct {
 	labels   []string
 	settings object
 	created  time.Time
+	url      string
 
 	session           *session
 	capacity          int
@@ -64,6 +65,7 @@ func (s *Server) routeScaleSets() {
 	admin("POST "+sets+"/{set}/sessions", OpCreateSession, s.inSet(s.createSession))
 	admin("PATCH "+sets+"/{set}/sessions/{session}", OpRefreshSession, s.inSet(s.refreshSession))
 	admin("DELETE "+sets+"/{set}/sessions/{session}", OpDeleteSession, s.inSet(s.deleteSession))
+	admin("GET "+sets+"/{set}/acquirablejobs", OpAcquirableJobs, s.inSet(s.acquirableJobs))
 	route("POST "+sets+"/{set}/acquirejobs", OpAcquireJobs, s.inTenant(queueToken, s.inSet(s.acquireJobs)))
 	route("GET "+queuePath, OpGetMessage, s.inQueue(s.getMessage))
 	route("DELETE "+queuePath+"/{id}", OpDeleteMessage, s.inQueue(s.deleteMessage))
@@ -135,10 +137,10 @@ func (s *Server) listScaleSets(c *call) reply {
 		return set.scope == c.scope && (name == "" || strings.EqualFold(set.name, name)) &&
 			(group == "" || group == strconv.FormatInt(set.group, 10))
 	})
-	return list(renderAll(sets, func(set *scaleSet) object { return s.setJSON(c, set) }))
+	return list(renderAll(sets, s.setJSON))
 }
 
-func (s *Server) getScaleSet(c *call, set *scaleSet) reply { return replyOK(s.setJSON(c, set)) }
+func (s *Server) getScaleSet(_ *call, set *scaleSet) reply { return replyOK(s.setJSON(set)) }
 
 func (s *Server) createScaleSet(c *call) reply {
 	// Message IDs can be large, and begin again for each set.
@@ -180,10 +182,11 @@ func (s *Server) saveScaleSet(c *call, set *scaleSet) reply {
 	}
 	if set.id == 0 {
 		set.id = s.newID()
+		set.url = fmt.Sprintf("%s/_apis/runtime/runnerscalesets/%d", tenantURL(c, set.scope), set.id)
 		s.sets = append(s.sets, set)
 	}
 	s.offerAll()
-	return replyOK(s.setJSON(c, set))
+	return replyOK(s.setJSON(set))
 }
 
 func (s *Server) deleteScaleSet(_ *call, set *scaleSet) reply {
@@ -218,17 +221,13 @@ func (s *Server) dropSet(set *scaleSet) {
 	s.offerAll()
 }
 
-func (s *Server) setJSON(c *call, set *scaleSet) object {
+func (s *Server) setJSON(set *scaleSet) object {
 	return object{
 		"id": set.id, "name": set.name, "runnerGroupId": set.group, "runnerGroupName": s.groupName(set.group),
 		"labels":        renderAll(set.labels, func(name string) object { return object{"type": "System", "name": name} }),
 		"runnerSetting": set.settings, "createdOn": set.created, "statistics": set.statistics(),
-		"runnerJitConfigUrl": set.url(c) + "/generatejitconfig",
+		"runnerJitConfigUrl": set.url + "/generatejitconfig",
 	}
-}
-
-func (set *scaleSet) url(c *call) string {
-	return fmt.Sprintf("%s/_apis/runtime/runnerscalesets/%d", tenantURL(c, set.scope), set.id)
 }
 
 func (set *scaleSet) statistics() object {

@@ -26,7 +26,7 @@ func (s *Server) joinSet(j *job, set *scaleSet) {
 	j.set = set
 	set.backlog = append(set.backlog, j)
 	if s.cfg.OfferJobs {
-		set.post(s.jobItem(j, "JobAvailable"))
+		set.post(s.offerItem(j))
 	}
 	s.fill(set)
 }
@@ -92,6 +92,19 @@ func (s *Server) jobItem(j *job, kind string) object {
 		item["runnerId"], item["runnerName"] = j.runner.id, j.runner.name
 	}
 	return item
+}
+
+func (s *Server) offerItem(j *job) object {
+	item := s.jobItem(j, "JobAvailable")
+	item["acquireJobUrl"] = j.set.url + "/acquirejobs"
+	return item
+}
+
+func (s *Server) acquirableJobs(_ *call, set *scaleSet) reply {
+	if !s.cfg.OfferJobs || len(set.backlog) == 0 {
+		return reply{status: http.StatusNoContent}
+	}
+	return list(renderAll(set.backlog, s.offerItem))
 }
 
 // requestID differs from the job's ID in the REST API, as it does on GitHub.

@@ -65,7 +65,7 @@ func (s *Server) renew(c *call, open *session) reply {
 	open.lastUsed = time.Now()
 	token, _ := s.issue(credential{kind: queueToken, scope: c.scope, session: open})
 	return replyOK(object{
-		"sessionId": open.id, "ownerName": open.owner, "runnerScaleSet": s.setJSON(c, open.set), "statistics": open.set.statistics(),
+		"sessionId": open.id, "ownerName": open.owner, "runnerScaleSet": s.setJSON(open.set), "statistics": open.set.statistics(),
 		"messageQueueUrl": serviceOrigin(c) + queuePath + "?sessionId=" + open.id, "messageQueueAccessToken": token,
 	})
 }
