@@ -23,6 +23,8 @@ const (
 	minMemory = 6 << 20
 	// cleanupTime bounds the removal of a trial, which outlasts a cancelled check.
 	cleanupTime = 30 * time.Second
+	// oldTrial is the age at which a trial is sure to belong to no check.
+	oldTrial = 10 * time.Minute
 )
 
 // ValidateTemplate implements [runner.TemplateValidator].
@@ -129,6 +131,7 @@ func (b *Backend) tryCreate(ctx context.Context, e *engine, spec runner.Spec, st
 	if err := e.checkNetwork(ctx, steps[len(spec.Setup)].request.HostConfig.NetworkMode); err != nil {
 		return err
 	}
+	e.removeOldTrials(ctx, spec.Owner)
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
 		defer cancel()
@@ -142,6 +145,17 @@ func (b *Backend) tryCreate(ctx context.Context, e *engine, spec runner.Spec, st
 		}
 	}
 	return nil
+}
+
+// removeOldTrials frees what the check of a process that died has left. If it
+// fails, the next check tries again.
+func (e *engine) removeOldTrials(ctx context.Context, owner runner.Owner) {
+	groups, _ := e.groups(ctx, runner.Ref{Owner: owner})
+	for _, g := range groups {
+		if time.Since(time.Unix(g.parts[0].Created, 0)) > oldTrial {
+			_ = e.remove(ctx, g.ref)
+		}
+	}
 }
 
 // checkNetwork finds a missing network, which the engine notices only at a start.

@@ -44,6 +44,16 @@ func amend(err error, change func(*runner.Diagnosis)) error {
 	return err
 }
 
+// unshared returns err with a diagnosis of its own, which one of many callers may amend.
+func unshared(err error) error {
+	outer, _ := errors.AsType[*runner.Error](err)
+	inner, ok := errors.AsType[*diagnosed](err)
+	if !ok {
+		return err
+	}
+	return &runner.Error{Kind: outer.Kind, Err: &diagnosed{diagnosis: new(*inner.diagnosis), err: inner.err}}
+}
+
 func notFound(ref runner.Ref) error {
 	return &runner.Error{Kind: runner.ErrNotFound, Err: fmt.Errorf("the engine has no container of %s", ref.Name)}
 }

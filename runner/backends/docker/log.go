@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"slices"
 	"strconv"
@@ -136,6 +137,9 @@ func (e *engine) secretFiles(ctx context.Context, c *inspected) (texts []string,
 		return nil, nil
 	}
 	file, err := e.CopyFromContainer(ctx, c.ID, client.CopyFromContainerOptions{SourcePath: secretsFile})
+	if errdefs.IsNotFound(err) && !containsAny(err.Error(), "no such container: ") {
+		return nil, errors.New("it cannot be redacted, since the runner deleted " + secretsFile)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func (g group) fingerprint() string {
 }
 
 // List implements [runner.Backend]. It takes two calls, and one more for each
-// instance that has changed.
+// instance that has changed or does not run.
 func (b *Backend) List(ctx context.Context, owner runner.Owner) ([]runner.Instance, error) {
 	e, err := b.dialer.engine(ctx)
 	if err != nil {

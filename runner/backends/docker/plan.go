@@ -162,8 +162,8 @@ func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
 	return m
 }
 
-// moveNetwork swaps the settings that only the owner of a network may have into
-// a container that has none.
+// moveNetwork moves the settings that only the owner of a network may have to a
+// container that has none.
 func moveNetwork(from, to *Container) {
 	swap(&from.Config.Hostname, &to.Config.Hostname)
 	swap(&from.Config.Domainname, &to.Config.Domainname)

@@ -57,7 +57,7 @@ func (ps *pulls) share(ctx context.Context, image string, progress func(string),
 
 	select {
 	case <-p.done:
-		return p.architecture, p.err
+		return p.architecture, unshared(p.err)
 	case <-ctx.Done():
 	}
 	ps.mu.Lock()

@@ -36,7 +36,7 @@ func (e *engine) awaitSetup(ctx context.Context, s *step) error {
 		return e.alive(ctx, s)
 	case err := <-wait.Error:
 		if ctx.Err() != nil {
-			return e.overdue(ctx, s, "the setup container "+s.Name+" was still running when the time to start ran out", "")
+			return e.giveUp(ctx, s, "the setup container "+s.Name+" was still running when the time to start ran out", "")
 		}
 		return explain("wait for the setup container "+s.Name, err)
 	}
@@ -51,6 +51,8 @@ func (e *engine) awaitReady(ctx context.Context, s *step) error {
 		switch {
 		case err == nil && code == 0:
 			return nil
+		case err == nil && strings.HasPrefix(output, "OCI runtime exec failed") && causeIn(output) == runner.CauseBadCommand:
+			return e.giveUp(ctx, s, "the sidecar "+s.Name+" cannot run its readiness check", strings.TrimSpace(output))
 		case err == nil:
 			words = strings.TrimSpace(fmt.Sprintf("its readiness check exited with code %d. %s", code, output))
 		case patience.Err() == nil:
@@ -65,9 +67,9 @@ func (e *engine) awaitReady(ctx context.Context, s *step) error {
 		}
 	}
 	if ctx.Err() != nil {
-		return e.overdue(ctx, s, "the sidecar "+s.Name+" was not ready when the time to start ran out", words)
+		return e.giveUp(ctx, s, "the sidecar "+s.Name+" was not ready when the time to start ran out", words)
 	}
-	return e.overdue(ctx, s, fmt.Sprintf("the sidecar %s was not ready within %s", s.Name, s.ReadyTimeout), words)
+	return e.giveUp(ctx, s, fmt.Sprintf("the sidecar %s was not ready within %s", s.Name, s.ReadyTimeout), words)
 }
 
 // probe runs a sidecar's readiness check once.
@@ -98,7 +100,8 @@ func (e *engine) probe(ctx context.Context, s *step) (code int, output string, e
 	}
 }
 
-func (e *engine) overdue(ctx context.Context, s *step, message, detail string) error {
+// giveUp explains why s, which still runs, is waited for no longer.
+func (e *engine) giveUp(ctx context.Context, s *step, message, detail string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), evidenceTime)
 	defer cancel()
 	d := runner.Diagnosis{

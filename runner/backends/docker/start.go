@@ -42,7 +42,7 @@ func (b *Backend) Start(ctx context.Context, spec runner.Spec) (runner.Instance,
 	if err != nil && errors.Is(context.Cause(ctx), errInterrupted) {
 		err = &runner.Error{Kind: runner.ErrTemporary, Cause: runner.CauseAborted, Err: errInterrupted}
 	}
-	return instance, err
+	return instance, amend(err, func(d *runner.Diagnosis) { hideIn(d, redact.New(spec.SecretValues()...)) })
 }
 
 // begin records s, after any other start of the same name has returned.
@@ -134,8 +134,7 @@ func (b *Backend) launch(ctx context.Context, spec runner.Spec, progress func(st
 		return runner.Instance{}, err
 	}
 	if err := e.run(ctx, steps, progress); err != nil {
-		hide := redact.New(spec.SecretValues()...)
-		return runner.Instance{}, amend(err, func(d *runner.Diagnosis) { hideIn(d, hide) })
+		return runner.Instance{}, err
 	}
 	g, err := e.group(ctx, spec.Ref)
 	if err != nil {

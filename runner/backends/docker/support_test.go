@@ -154,3 +154,10 @@ func (b *bench) output(backend *docker.Backend, t runner.Template) string {
 }
 
 func sh(script string) []string { return []string{"sh", "-c", script} }
+
+// reportsPeak reports whether the engine tells a container's peak memory.
+func (b *bench) reportsPeak() bool {
+	result, err := b.api.Info(b.ctx(), client.InfoOptions{})
+	require.NoError(b, err)
+	return result.Info.CgroupVersion == "1"
+}
