@@ -32,8 +32,9 @@ func (e *engine) facts(image, architecture string, memory int64) runner.Facts {
 
 func (e *engine) factsOf(c *inspected) runner.Facts {
 	facts := e.facts(c.Config.Image, c.Architecture, c.HostConfig.Memory)
-	// Older engines set the flag only when the container ends.
-	if c.State.OOMKilled || c.State.Status == container.StateExited {
+	// Older engines set the flag only when the container ends. Any engine can miss
+	// the kernel's notice of the kill that ended it, so a bare kill rules nothing out.
+	if c.State.OOMKilled || c.State.Status == container.StateExited && c.State.ExitCode != exitKilled {
 		facts.OOMKilled = new(c.State.OOMKilled)
 	}
 	return facts

@@ -51,7 +51,7 @@ func faults() []fault {
 			template: runner.Template{Command: []string{"agent"}}, cause: runner.CauseBadCommand, words: "executable file not found",
 		},
 		{
-			name: "UnknownFlag", template: runner.Template{Command: []string{"ls", "--grpc-port"}},
+			name: "UnknownFlag", template: runner.Template{Command: sh("echo unknown flag: --grpc-port >&2; exit 2")},
 			cause: runner.CauseBadCommand, words: "grpc-port", inLog: true,
 		},
 		{name: "OutOfMemory", template: runner.Template{Command: strings.Fields(hog), Memory: 32 << 20}, cause: runner.CauseOutOfMemory, words: "32 MiB"},

@@ -169,7 +169,7 @@ func (b *Backend) observe(ctx context.Context, e *engine, g group) (runner.Insta
 	}
 	instance.CreatedAt, instance.StartedAt, instance.StoppedAt = parseTime(c.Created), parseTime(c.State.StartedAt), stoppedAt(c.Name)
 	instance.Facts = e.factsOf(c)
-	if killed, known := b.memoryKill(c.ID); known && !c.State.OOMKilled {
+	if killed, known := b.memoryKill(c.ID); killed || known && c.State.Running && !c.State.OOMKilled {
 		instance.Facts.OOMKilled = &killed
 	}
 	switch {
