@@ -27,6 +27,8 @@ type Limit struct {
 	ResetAt          time.Time
 	// Refused says that the limit made this call fail.
 	Refused bool
+	// Shared says that the pause is that of [Call.Shared], not of [Call.Budget].
+	Shared bool
 	// PauseUntil is the time before which nothing may be sent. It may be set on
 	// the last call that succeeded. If it is zero on a refusal, the pause is a
 	// minute, and doubles with each further refusal.

@@ -36,6 +36,9 @@ type Config struct {
 	Base http.RoundTripper
 	// ReadLimit reads a response's rate limit. Nil means [ReadRetryAfter].
 	ReadLimit func(resp *http.Response, body []byte) Limit
+	// Admit, if not nil, is asked before each request is sent, and may make it
+	// wait. done is called when the response has been read.
+	Admit func(req *http.Request, call Call) (done func(), err error)
 	// MaxBody is the size of the largest response. Zero means 32 MiB.
 	MaxBody int64
 }
@@ -46,6 +49,8 @@ type Call struct {
 	Operation string
 	// Budget names the rate limit that the call spends. Empty means "api".
 	Budget string
+	// Shared, if not empty, names a second limit, which spans several budgets.
+	Shared string
 	// Expect lists the statuses from 400 up that are not counted as failures.
 	Expect []int
 	// Signed says that the credential holds this host's time, so that a wrong
@@ -72,6 +77,7 @@ type Transport struct {
 	name      string
 	base      func() http.RoundTripper
 	readLimit func(*http.Response, []byte) Limit
+	admit     func(*http.Request, Call) (func(), error)
 	maxBody   int64
 
 	mu      sync.Mutex
@@ -85,6 +91,7 @@ func New(config Config) *Transport {
 		name:      config.Name + "#" + strings.ToLower(rand.Text()[:6]),
 		base:      func() http.RoundTripper { return config.Base },
 		readLimit: config.ReadLimit,
+		admit:     config.Admit,
 		maxBody:   cmp.Or(config.MaxBody, defaultMaxBody),
 		calls:     map[string]runner.CallCount{},
 		budgets:   map[string]*budget{},
@@ -102,10 +109,12 @@ func New(config Config) *Transport {
 // already in memory, and holds no connection.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	call := callOf(req)
-	if until, paused := t.pausedUntil(call.Budget); paused {
+	done, err := t.enter(req, call)
+	if err != nil {
 		closeBody(req)
-		return nil, limitedError(describe(req)+": not sent", call.Budget, until)
+		return nil, err
 	}
+	defer done()
 	resp, body, err := t.exchange(req)
 	if err != nil {
 		t.count(call, req.Context().Err() != context.Canceled)
@@ -113,10 +122,44 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	limit := t.readLimit(resp, body)
 	t.count(call, limit.Refused || resp.StatusCode >= http.StatusBadRequest && !slices.Contains(call.Expect, resp.StatusCode))
-	if until := t.record(call.Budget, limit); limit.Refused {
-		return nil, limitedError(describeResponse(resp), call.Budget, until)
+	budget := call.Budget
+	if limit.Shared && call.Shared != "" {
+		budget, limit = call.Shared, Limit{Refused: limit.Refused, PauseUntil: limit.PauseUntil}
+	} else if call.Shared != "" {
+		t.record(call.Shared, Limit{})
+	}
+	if until := t.record(budget, limit); limit.Refused {
+		return nil, limitedError(describeResponse(resp), budget, until)
 	}
 	return resp, nil
+}
+
+// enter returns once req may be sent.
+func (t *Transport) enter(req *http.Request, call Call) (done func(), err error) {
+	if err := t.refusal(req, call); err != nil || t.admit == nil {
+		return func() {}, err
+	}
+	if done, err = t.admit(req, call); err != nil {
+		if req.Context().Err() != nil {
+			err = networkError(req, err)
+		}
+		return nil, err
+	}
+	// A pause may have begun during the wait.
+	if err := t.refusal(req, call); err != nil {
+		done()
+		return nil, err
+	}
+	return done, nil
+}
+
+func (t *Transport) refusal(req *http.Request, call Call) error {
+	for _, budget := range []string{call.Budget, call.Shared} {
+		if until, paused := t.pausedUntil(budget); paused {
+			return limitedError(describe(req)+": not sent", budget, until)
+		}
+	}
+	return nil
 }
 
 func (t *Transport) exchange(req *http.Request) (*http.Response, []byte, error) {

@@ -1,0 +1,264 @@
+package github
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+const (
+	maxRetryDelay = 30 * time.Second
+	// reopenAfter is the number of failures in a row after which a session is given up.
+	reopenAfter = 5
+	// heldLongEnough is how long a poll must be held to show that the queue works again.
+	heldLongEnough = 5 * time.Second
+	// minEmptyPoll keeps a server that holds no poll from causing a tight loop.
+	minEmptyPoll = 200 * time.Millisecond
+)
+
+// listener holds a scale set's session for one call of Watch.
+type listener struct {
+	set        *scaleSet
+	owner      runner.Owner
+	report     func(runner.ProviderNews)
+	capacities <-chan int
+	capacity   int
+
+	// stale is a session that was given up, and may still block the next.
+	session, stale *session
+	retry          backoff.BackOff
+	failures       int
+
+	// offers are the requests of jobs on offer, oldest first, for which there was no room yet.
+	offers []int64
+	// taken counts the set's jobs, with those won since the last totals.
+	taken int
+}
+
+// Watch implements [runner.ProviderWatcher]. It rides out failures itself,
+// because to give up the session for each would risk a conflict with the next.
+func (s *scaleSet) Watch(ctx context.Context, req runner.WatchRequest, report func(runner.ProviderNews)) error {
+	l := &listener{
+		set: s, owner: req.Owner, report: report, capacities: req.Capacity,
+		retry: backoff.NewExponentialBackOff(backoff.WithMaxInterval(maxRetryDelay), backoff.WithMaxElapsedTime(0)),
+	}
+	select {
+	case l.capacity = <-l.capacities:
+	case <-ctx.Done():
+		return nil
+	}
+	defer func() {
+		l.giveUpSession()
+		l.closeStale(ctx)
+	}()
+	for ctx.Err() == nil {
+		if err := l.step(ctx); err != nil && ctx.Err() == nil {
+			l.rideOut(ctx, err)
+		}
+	}
+	return nil
+}
+
+func (l *listener) step(ctx context.Context) error {
+	if set, known := l.set.remote.peek(); known && l.session != nil && l.session.setID != set.ID {
+		l.giveUpSession()
+	}
+	if l.session == nil {
+		if err := l.open(ctx); err != nil {
+			return err
+		}
+	}
+	if err := l.acquire(ctx); err != nil {
+		return err
+	}
+	m, err := l.poll(ctx)
+	if err != nil || m == nil {
+		return err
+	}
+	// Handled first, a message may come twice but is never lost.
+	l.handle(*m)
+	if err := l.session.acknowledge(ctx, m.id); err != nil {
+		return err
+	}
+	if m.contradicted() {
+		return broken(errors.New("GitHub's message queue assigned a job, but counts none"))
+	}
+	l.recovered()
+	return nil
+}
+
+func (l *listener) rideOut(ctx context.Context, err error) {
+	l.failures++
+	status := statusOf(err)
+	if errors.Is(err, errBrokenSession) || status/100 == 4 || l.failures%reopenAfter == 0 && !errors.Is(err, runner.ErrRateLimited) {
+		l.giveUpSession()
+	}
+	// One dropped poll is routine.
+	if l.failures > 1 || !errors.Is(err, runner.ErrTemporary) {
+		l.report(runner.ProviderNews{Problem: err})
+	}
+	delay := l.retry.NextBackOff()
+	if failure, ok := errors.AsType[*runner.Error](err); ok {
+		delay = max(delay, time.Until(failure.RetryAt))
+	}
+	l.set.client.logger.DebugContext(ctx, "the scale set's listener will retry", "name", l.set.name, "in", delay, "error", err)
+	_ = sleep(ctx, delay)
+}
+
+func (l *listener) recovered() {
+	if l.failures > 0 {
+		l.failures = 0
+		l.retry.Reset()
+		l.report(runner.ProviderNews{})
+	}
+}
+
+func (l *listener) giveUpSession() {
+	if l.session != nil {
+		l.session, l.stale = nil, l.session
+	}
+}
+
+func (l *listener) closeStale(ctx context.Context) {
+	if l.stale == nil {
+		return
+	}
+	if err := l.stale.close(ctx); err != nil {
+		l.set.client.logger.WarnContext(ctx, "the scale set's session could not be closed", "name", l.set.name, "error", err)
+		return
+	}
+	l.stale = nil
+}
+
+func (l *listener) open(ctx context.Context) error {
+	l.closeStale(ctx)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err := l.set.withID(ctx, func(id int64) (err error) {
+		l.session, err = openSession(ctx, l.set.client.service, id, l.owner)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	l.stale, l.offers = nil, nil
+	totals := l.session.remote.Statistics
+	if totals != nil {
+		l.believe(*totals)
+	}
+	// Neither of these is needed to serve jobs.
+	if err := errors.Join(l.set.learnBusy(ctx), l.set.updateLabels(ctx)); err != nil {
+		l.set.client.logger.WarnContext(ctx, "the scale set could not be brought up to date", "name", l.set.name, "error", err)
+	}
+	if totals == nil {
+		l.report(runner.ProviderNews{Look: true})
+		return nil
+	}
+	l.report(runner.ProviderNews{Demand: new(l.set.demand(l.owner))})
+	if totals.Available > 0 {
+		// An earlier listener may have acknowledged offers that it had no room for.
+		offers, err := l.session.offers(ctx)
+		if err != nil && statusOf(err) != http.StatusNotFound {
+			l.giveUpSession()
+			return err
+		}
+		for _, it := range offers {
+			l.offers = append(l.offers, it.RunnerRequestID)
+		}
+	}
+	return nil
+}
+
+func (l *listener) believe(totals statistics) {
+	l.set.push(totals)
+	l.taken = totals.Assigned
+}
+
+// acquire claims no more offers than the pool can run: GitHub would grant them all.
+func (l *listener) acquire(ctx context.Context) error {
+	for len(l.offers) > 0 && l.taken < l.capacity {
+		n := min(len(l.offers), l.capacity-l.taken)
+		won, err := l.session.acquire(ctx, l.offers[:n])
+		if err != nil {
+			return err
+		}
+		l.offers, l.taken = l.offers[n:], l.taken+won
+	}
+	return nil
+}
+
+// poll returns nil if no message came. GitHub learns the capacity only as a poll
+// begins, so a change ends the one in flight.
+func (l *listener) poll(ctx context.Context) (*message, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var (
+		m   *message
+		err error
+	)
+	done := make(chan struct{})
+	go func(capacity int) {
+		defer close(done)
+		began := time.Now()
+		if m, err = l.session.poll(ctx, capacity); m == nil && err == nil {
+			_ = sleep(ctx, minEmptyPoll-time.Since(began))
+		}
+	}(l.capacity)
+
+	held := time.After(heldLongEnough)
+	for {
+		select {
+		case <-held:
+			l.recovered()
+		case capacity, open := <-l.capacities:
+			if !open {
+				l.capacities = nil
+			} else if capacity != l.capacity {
+				l.capacity = capacity
+				cancel()
+				<-done
+				return m, nil
+			}
+		case <-done:
+			if m == nil && err == nil {
+				l.recovered()
+			}
+			return m, err
+		}
+	}
+}
+
+func (l *listener) handle(m message) {
+	c := l.set.client
+	var news runner.ProviderNews
+	for _, it := range m.items {
+		l.offers = slices.DeleteFunc(l.offers, func(id int64) bool { return id == it.RunnerRequestID })
+		ours := l.owner.Owns(it.RunnerName)
+		switch it.MessageType {
+		case jobAvailable:
+			l.offers = append(l.offers, it.RunnerRequestID)
+		case jobStarted:
+			l.set.setBusy(it.RunnerName, true)
+			if ours {
+				c.ledger.started(it.RunnerName, it.job(c.scope), &news)
+			}
+		case jobCompleted:
+			l.set.setBusy(it.RunnerName, false)
+			if ours {
+				c.ledger.finished(it.RunnerName, it.job(c.scope), it.Result, &news)
+			}
+		}
+	}
+	if m.totals != nil && !m.contradicted() {
+		l.believe(*m.totals)
+		news.Demand = new(l.set.demand(l.owner))
+	}
+	news.Look = m.damaged || news.Demand == nil
+	l.report(news)
+}

@@ -1,0 +1,135 @@
+package github
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/runnerkit/runnerkit/internal/fields"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// PollerConfig describes runners that are in no scale set.
+type PollerConfig struct {
+	// Labels are all of the runners' labels: none is added, not even "self-hosted".
+	// A job fits if each label in its runs-on is among them. At least one is required.
+	Labels []string
+	// Group is the name of the runner group. Empty means the default one.
+	Group string
+	// Repositories are those whose jobs count, written "acme/app", or "acme/*" for
+	// all of an organization's. Empty means all in the client's scope, except in an
+	// enterprise, where it is required.
+	Repositories []string
+}
+
+// NewPoller returns a provider that finds jobs by reading repositories, or every
+// mistake in config. It does no I/O. [Client.WebhookHandler] makes it react at once.
+//
+// A job that fits several of the client's pollers counts toward one: an active
+// pool before a paused one, then that with the fewest labels, then the first by name.
+func (c *Client) NewPoller(config PollerConfig) (runner.Provider, error) {
+	var mistakes fields.List
+	if len(config.Labels) == 0 {
+		mistakes.Addf("Labels", "is required: give each label that workflows put in runs-on")
+	}
+	c.checkPlacement(&mistakes, config.Group, config.Labels)
+	repositories := c.scope.repositories(&mistakes, config.Repositories)
+	if err := mistakes.Err(); err != nil {
+		return nil, err
+	}
+	p := &poller{
+		runners:      &restRunners{client: c, group: config.Group, labels: distinct(config.Labels)},
+		repositories: repositories,
+	}
+	p.provider = provider{client: c, registry: p.runners}
+	return p, nil
+}
+
+// repositories returns the patterns of a poller, in lower case.
+func (s scope) repositories(mistakes *fields.List, given []string) []string {
+	scopeName := strings.ToLower(s.name)
+	switch {
+	case len(given) > 0:
+	case s.kind == repositoryScope:
+		return []string{scopeName}
+	case s.kind == organizationScope:
+		return []string{scopeName + "/*"}
+	default:
+		mistakes.Addf("Repositories", `is required, since GitHub does not list an enterprise's jobs: give "ORG/REPO" or "ORG/*", or use a scale set`)
+	}
+	patterns := make([]string, len(given))
+	for i, pattern := range given {
+		patterns[i] = strings.ToLower(pattern)
+		field := fmt.Sprintf("Repositories[%d]", i)
+		switch owner, name, _ := strings.Cut(patterns[i], "/"); {
+		case notName(owner), name != "*" && notName(name):
+			mistakes.Addf(field, `is not a repository: write it like "acme/app" or "acme/*"`)
+		case s.kind == repositoryScope && patterns[i] != scopeName, s.kind == organizationScope && owner != scopeName:
+			mistakes.Addf(field, "is outside %s, whose runners cannot take its jobs: remove it", s.name)
+		}
+	}
+	return patterns
+}
+
+type poller struct {
+	provider
+	runners      *restRunners
+	repositories []string
+	// managed holds the owners for which a Manager reports modes.
+	managed sync.Map
+}
+
+// Describe implements [runner.Provider].
+func (p *poller) Describe() runner.ProviderInfo {
+	info := p.describe("poller", canonical(p.runners.labels), strings.ToLower(p.runners.group))
+	info.Watcher, info.Observer, info.Checker = p, p, p
+	return info
+}
+
+// fits reports whether the poller's runners could take j.
+func (p *poller) fits(j job) bool {
+	owner, _, _ := strings.Cut(j.repository, "/")
+	return len(j.labels) > 0 && hasAll(p.runners.labels, j.labels) &&
+		(slices.Contains(p.repositories, j.repository) || slices.Contains(p.repositories, owner+"/*"))
+}
+
+// PoolChanged implements [runner.PoolObserver]: only a pool that is in use may claim jobs.
+func (p *poller) PoolChanged(owner runner.Owner, mode runner.Mode) {
+	p.managed.Store(owner, true)
+	p.client.board.setMode(claimant{p, owner}, mode)
+}
+
+// join makes a poller that is used without a Manager claim jobs too.
+func (p *poller) join(owner runner.Owner) {
+	if _, known := p.managed.LoadOrStore(owner, true); !known {
+		p.client.board.setMode(claimant{p, owner}, runner.ModeActive)
+	}
+}
+
+// Demand implements [runner.Provider].
+func (p *poller) Demand(ctx context.Context, owner runner.Owner) (runner.Demand, error) {
+	p.join(owner)
+	if err := p.poll(ctx, owner); err != nil {
+		return runner.Demand{}, err
+	}
+	return p.client.board.demand(owner), nil
+}
+
+// Watch implements [runner.ProviderWatcher]. It makes no call: it passes on what
+// webhooks, and the polls of any pool, have found.
+func (p *poller) Watch(ctx context.Context, req runner.WatchRequest, report func(runner.ProviderNews)) error {
+	p.join(req.Owner)
+	board := p.client.board
+	sub := board.subscribe(req.Owner)
+	defer board.unsubscribe(sub)
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-sub.wake:
+			report(board.collect(sub))
+		}
+	}
+}
