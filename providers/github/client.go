@@ -31,8 +31,8 @@ type Config struct {
 	Token registration.Source
 	// App is a GitHub App that is installed on the repository or organization.
 	App *App
-	// PollInterval is the least time between two reads of a repository by the
-	// client's pollers. Zero reads it at each of the Manager's looks.
+	// PollInterval is the time between two reads of a repository by the client's
+	// pollers. Zero reads it at each of the Manager's looks, and at least each minute.
 	PollInterval time.Duration
 	// Network is the CA and the proxy, of both this client and its runners.
 	Network runner.Network

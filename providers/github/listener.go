@@ -54,6 +54,7 @@ func (s *scaleSet) Watch(ctx context.Context, req runner.WatchRequest, report fu
 		return nil
 	}
 	defer func() {
+		s.setCapacity(-1)
 		l.giveUpSession()
 		l.closeStale(ctx)
 	}()
@@ -66,6 +67,14 @@ func (s *scaleSet) Watch(ctx context.Context, req runner.WatchRequest, report fu
 }
 
 func (l *listener) step(ctx context.Context) error {
+	select {
+	case capacity, open := <-l.capacities:
+		if open {
+			l.capacity = capacity
+		}
+	default:
+	}
+	l.set.setCapacity(l.capacity)
 	if set, known := l.set.remote.peek(); known && l.session != nil && l.session.setID != set.ID {
 		l.giveUpSession()
 	}

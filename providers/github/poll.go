@@ -20,6 +20,8 @@ import (
 const (
 	// pollWidth is the number of repositories read at once, and of runs in each.
 	pollWidth = 6
+	// longestPoll leaves a large organization time to be read within GitHub's limits.
+	longestPoll = 10 * time.Minute
 	// repositoriesLife is how soon a new repository is polled, if no webhook names it first.
 	repositoriesLife = 5 * time.Minute
 
@@ -34,9 +36,9 @@ func (k *keyed[T]) of(key string) *shared[T] {
 	return s.(*shared[T])
 }
 
-// poll brings the board up to date. One repository's failure fails the poll,
-// but does not keep the others' jobs from being found.
-func (p *poller) poll(ctx context.Context, owner runner.Owner) error {
+// poll reads the repositories that were not read within keep. One's failure fails
+// the poll, but does not keep the others' jobs from being found.
+func (p *poller) poll(ctx context.Context, owner runner.Owner, keep time.Duration) error {
 	c := p.client
 	c.board.prune()
 	repositories, err := p.expand(ctx)
@@ -47,7 +49,7 @@ func (p *poller) poll(ctx context.Context, owner runner.Owner) error {
 	group.SetLimit(pollWidth)
 	for _, repository := range repositories {
 		group.Go(func() error {
-			_, err := c.polls.of(repository).get(ctx, owner, c.pollInterval, func(ctx context.Context) (struct{}, error) {
+			_, err := c.polls.of(repository).get(ctx, owner, keep, func(ctx context.Context) (struct{}, error) {
 				return struct{}{}, c.pollRepository(ctx, repository)
 			})
 			if statusOf(err) == http.StatusNotFound && !slices.Contains(p.repositories, repository) {

@@ -1,11 +1,13 @@
 package github
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
 	"github.com/runnerkit/runnerkit/runner"
@@ -111,25 +113,53 @@ func (p *poller) join(owner runner.Owner) {
 // Demand implements [runner.Provider].
 func (p *poller) Demand(ctx context.Context, owner runner.Owner) (runner.Demand, error) {
 	p.join(owner)
-	if err := p.poll(ctx, owner); err != nil {
+	if err := p.poll(ctx, owner, p.client.pollInterval); err != nil {
 		return runner.Demand{}, err
 	}
 	return p.client.board.demand(owner), nil
 }
 
-// Watch implements [runner.ProviderWatcher]. It makes no call: it passes on what
-// webhooks, and the polls of any pool, have found.
+// Watch implements [runner.ProviderWatcher]. It passes on what webhooks and the
+// polls of any pool find, and polls when the Manager's looks do not.
 func (p *poller) Watch(ctx context.Context, req runner.WatchRequest, report func(runner.ProviderNews)) error {
 	p.join(req.Owner)
 	board := p.client.board
 	sub := board.subscribe(req.Owner)
 	defer board.unsubscribe(sub)
+
+	// A slow poll must not hold up a webhook's news.
+	results := make(chan error)
+	var polling sync.WaitGroup
+	defer polling.Wait()
+	polling.Go(func() { p.pollUntilDone(ctx, req.Owner, results) })
+
+	var problem error
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-sub.wake:
-			report(board.collect(sub))
+			news := board.collect(sub)
+			news.Problem = problem
+			report(news)
+		case err := <-results:
+			if ctx.Err() == nil && (err != nil || problem != nil) {
+				problem = err
+				report(runner.ProviderNews{Problem: err})
+			}
+		}
+	}
+}
+
+func (p *poller) pollUntilDone(ctx context.Context, owner runner.Owner, results chan<- error) {
+	interval := cmp.Or(p.client.pollInterval, time.Minute)
+	for sleep(ctx, interval) == nil {
+		bounded, cancel := context.WithTimeout(ctx, longestPoll)
+		err := p.poll(bounded, owner, interval)
+		cancel()
+		select {
+		case results <- err:
+		case <-ctx.Done():
 		}
 	}
 }

@@ -74,6 +74,8 @@ type scaleSet struct {
 	// totals is the latest figure, and pushes counts those that a session gave.
 	totals statistics
 	pushes uint64
+	// capacity is what the listener tells GitHub, or -1 if there is none.
+	capacity int
 	// busy names the set's busy runners, whoever owns them. It is nil before the first listing.
 	busy map[string]bool
 }
@@ -103,7 +105,7 @@ func (c *Client) newScaleSet(config ScaleSetConfig) *scaleSet {
 	var mistakes fields.List
 	checkLabel(&mistakes, "Name", config.Name)
 	c.checkPlacement(&mistakes, config.Group, config.Labels)
-	s := &scaleSet{name: config.Name, group: config.Group, invalid: mistakes.Err()}
+	s := &scaleSet{name: config.Name, group: config.Group, invalid: mistakes.Err(), capacity: -1}
 	if s.invalid == nil {
 		s.labels = distinct(slices.Concat([]string{config.Name}, config.Labels))
 	}
@@ -160,6 +162,10 @@ func (s *scaleSet) demand(owner runner.Owner) runner.Demand {
 	defer s.mu.Unlock()
 	running := max(s.totals.Running, 0)
 	waiting := max(s.totals.Assigned-running, 0)
+	if s.capacity >= 0 && s.totals.Assigned >= s.capacity {
+		// Offers are not the set's jobs, but these wait only because it is full.
+		waiting += max(s.totals.Available, 0)
+	}
 	for name := range s.busy {
 		if !owner.Owns(name) {
 			running--
@@ -173,6 +179,12 @@ func (s *scaleSet) push(totals statistics) {
 	defer s.mu.Unlock()
 	s.totals = totals
 	s.pushes++
+}
+
+func (s *scaleSet) setCapacity(capacity int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.capacity = capacity
 }
 
 func (s *scaleSet) setBusy(name string, busy bool) {
