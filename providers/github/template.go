@@ -15,7 +15,7 @@ const (
 func defaultTemplate(network runner.Network) runner.Template {
 	return runner.Template{
 		Image:       DefaultImage,
-		Command:     []string{"./run.sh"},
+		Command:     []string{imageHome + "/run.sh"},
 		HostCommand: []string{"./run.sh"},
 		Env: map[string]string{
 			// Otherwise run.sh passes no signal on, and orphans the listener.
