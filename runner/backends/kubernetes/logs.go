@@ -1,0 +1,105 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/runnerkit/runnerkit/internal/containers"
+	"github.com/runnerkit/runnerkit/internal/redact"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// Log gives the runner's output or, if a setup container or a sidecar has kept
+// the runner from starting, that container's.
+func (b abilities) Log(ctx context.Context, ref runner.Ref, opts runner.LogOptions) (io.ReadCloser, error) {
+	c, err := b.connector.connect()
+	if err != nil {
+		return nil, err
+	}
+	pod, err := c.pod(ctx, ref)
+	for pause := 50 * time.Millisecond; err == nil && opts.Follow && b.instance(pod).Phase == runner.PhasePending; pause = min(2*pause, time.Second) {
+		sleep(ctx, pause)
+		pod, err = c.pod(ctx, ref)
+	}
+	gone := errors.Is(err, runner.ErrNotFound)
+	if d := b.departing.find(ref.Name); d != nil && d.ref == ref && (gone || err == nil && runnerStatus(pod).State.Terminated != nil) {
+		if tail, kept := d.keptLog(ctx, opts.Tail); kept {
+			return io.NopCloser(strings.NewReader(tail)), nil
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	name, previous := logSource(pod)
+	if name == "" {
+		return http.NoBody, nil
+	}
+	// A sidecar that is restarted never ends.
+	opts.Follow = opts.Follow && name == containers.RunnerName
+	return c.openLog(ctx, ref, name, previous, opts)
+}
+
+// logSource picks the container whose output explains the pod, if any has run.
+func logSource(pod *corev1.Pod) (name string, previous bool) {
+	if state := runnerStatus(pod).State; state.Running != nil || state.Terminated != nil && state.Terminated.ContainerID != "" {
+		return containers.RunnerName, false
+	}
+	failed, _ := failedHelper(pod)
+	for _, status := range pod.Status.InitContainerStatuses {
+		if status.Name == failed {
+			return failed, status.State.Running != nil
+		}
+		if status.State.Running != nil {
+			name = status.Name
+		}
+	}
+	return name, false
+}
+
+func (c *client) openLog(ctx context.Context, ref runner.Ref, container string, previous bool, opts runner.LogOptions) (io.ReadCloser, error) {
+	redactor, err := c.redactor(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	request := c.request(http.MethodGet, pods).Name(ref.Name).SubResource("log").SetHeader("Accept", "application/json, */*").
+		Param("container", container).Param("follow", strconv.FormatBool(opts.Follow)).Param("previous", strconv.FormatBool(previous))
+	if opts.Tail > 0 {
+		request.Param("tailLines", strconv.Itoa(opts.Tail))
+	}
+	stream, err := request.Stream(ctx)
+	if apierrors.IsBadRequest(err) {
+		// The kubelet has cleared the container away.
+		return nil, &runner.Error{Kind: runner.ErrNotFound, Err: err}
+	}
+	if err != nil {
+		return nil, explain("get the log of pods/"+ref.Name, err)
+	}
+	return redactor.Reader(stream), nil
+}
+
+// redactor fails if the Secret has gone: what cannot be redacted is not shown.
+func (c *client) redactor(ctx context.Context, ref runner.Ref) (redact.Redactor, error) {
+	secret, err := c.secret(ctx, ref)
+	if err != nil {
+		return redact.Redactor{}, err
+	}
+	return redact.New(secretValues(secret)...), nil
+}
+
+// sleep reports whether all of d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

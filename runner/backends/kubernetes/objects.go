@@ -1,0 +1,155 @@
+package kubernetes
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/runnerkit/runnerkit/internal/containers"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// The stored format of labels and annotations, where v1 is its version.
+const (
+	keyPrefix = "v1.runnerkit/"
+	// ownerLabel holds [runner.Owner.ID].
+	ownerLabel = keyPrefix + "owner"
+	// busyLabel is "true" on a pod that has a job, under [Config.ProtectBusy].
+	busyLabel = keyPrefix + "busy"
+	// labelsAnnotation holds [runner.Labels] as JSON.
+	labelsAnnotation = keyPrefix + "labels"
+	// portAnnotation holds [runner.Template.Port].
+	portAnnotation = keyPrefix + "port"
+	// plainAnnotation lists the keys of a Secret that need no redaction.
+	plainAnnotation = keyPrefix + "plain-keys"
+)
+
+func selector(owner runner.Owner) string { return ownerLabel + "=" + owner.ID() }
+
+func owns(owner runner.Owner, object metav1.Object) bool {
+	return owner.Owns(object.GetName()) && object.GetLabels()[ownerLabel] == owner.ID()
+}
+
+func stampOwner(meta *metav1.ObjectMeta, owner runner.Owner) {
+	metav1.SetMetaDataLabel(meta, ownerLabel, owner.ID())
+	metav1.SetMetaDataLabel(meta, "app.kubernetes.io/managed-by", "runnerkit")
+	// For people only: these names need not be valid label values.
+	metav1.SetMetaDataAnnotation(meta, keyPrefix+"manager", owner.Manager)
+	metav1.SetMetaDataAnnotation(meta, keyPrefix+"pool", owner.Pool)
+}
+
+func stamp(meta *metav1.ObjectMeta, spec runner.Spec) error {
+	labels, err := json.Marshal(spec.Labels)
+	if err != nil {
+		return err
+	}
+	meta.Name = spec.Name
+	stampOwner(meta, spec.Owner)
+	metav1.SetMetaDataAnnotation(meta, labelsAnnotation, string(labels))
+	return nil
+}
+
+// storedLabels gives empty labels for damaged text, so that the runner can still be removed.
+func storedLabels(object metav1.Object) runner.Labels {
+	var labels runner.Labels
+	if json.Unmarshal([]byte(object.GetAnnotations()[labelsAnnotation]), &labels) != nil {
+		return runner.Labels{}
+	}
+	return labels
+}
+
+// secretBuilder gathers a runner's files and secret variables, and gives each its key.
+type secretBuilder struct {
+	data map[string][]byte
+	// fileKeys is by absolute path, so that a shared file is stored once.
+	fileKeys map[string]string
+	plain    []string
+}
+
+func newSecretBuilder() *secretBuilder {
+	return &secretBuilder{data: map[string][]byte{}, fileKeys: map[string]string{}}
+}
+
+// madeUpKey begins the keys that are no file's name.
+const madeUpKey = "_runnerkit."
+
+func (s *secretBuilder) add(key string, value []byte) string {
+	if len(validation.IsConfigMapKey(key)) > 0 || strings.HasPrefix(key, madeUpKey) {
+		key = fmt.Sprint(madeUpKey, len(s.data))
+	}
+	s.data[key] = value
+	return key
+}
+
+func (s *secretBuilder) addVariable(value string) string { return s.add("", []byte(value)) }
+
+func (s *secretBuilder) addFile(file runner.File) string {
+	key, stored := s.fileKeys[file.Path]
+	if !stored {
+		key = s.add(strings.TrimPrefix(file.Path, containers.FilesDir+"/"), file.Data())
+		s.fileKeys[file.Path] = key
+		if file.Secret.IsZero() {
+			s.plain = append(s.plain, key)
+		}
+	}
+	return key
+}
+
+func (s *secretBuilder) size() (bytes int) {
+	for _, value := range s.data {
+		bytes += len(value)
+	}
+	return bytes
+}
+
+// secret is made even if empty: it is what lists a runner whose pod has gone.
+func (s *secretBuilder) secret() *corev1.Secret {
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{plainAnnotation: strings.Join(s.plain, ",")}},
+		// The kubelet does not watch an immutable Secret.
+		Immutable: new(true),
+		Data:      s.data,
+	}
+}
+
+func secretValues(secret *corev1.Secret) []string {
+	plain := strings.Split(secret.Annotations[plainAnnotation], ",")
+	var values []string
+	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
+		if !slices.Contains(plain, key) {
+			values = append(values, string(secret.Data[key]))
+		}
+	}
+	return values
+}
+
+func cacheClaim(template corev1.PersistentVolumeClaimSpec, owner runner.Owner, volume string) *corev1.PersistentVolumeClaim {
+	claim := &corev1.PersistentVolumeClaim{Spec: *template.DeepCopy()}
+	claim.Name = owner.Prefix() + "cache-" + volume
+	stampOwner(&claim.ObjectMeta, owner)
+	if len(claim.Spec.AccessModes) == 0 {
+		claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	}
+	if claim.Spec.Resources.Requests == nil {
+		claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("10Gi")}
+	}
+	return claim
+}
+
+// protection returns the metadata by which a pod says whether it may be evicted.
+func protection(busy bool) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Labels: map[string]string{busyLabel: fmt.Sprint(busy)},
+		Annotations: map[string]string{
+			"cluster-autoscaler.kubernetes.io/safe-to-evict": fmt.Sprint(!busy),
+			"karpenter.sh/do-not-disrupt":                    fmt.Sprint(busy),
+		},
+	}
+}

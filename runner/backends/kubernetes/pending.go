@@ -1,0 +1,129 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// holdUp says what a pending pod is doing, and what would be to blame if it never started.
+func holdUp(pod *corev1.Pod) (progress string, problem *runner.Diagnosis) {
+	if pod.Spec.NodeName == "" {
+		if scheduled := condition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
+			problem = &runner.Diagnosis{
+				Cause: runner.CauseUnschedulable, Detail: words(scheduled.Reason, scheduled.Message),
+				Message: "no node can take the pod, which requests " + describeRequests(pod),
+			}
+		}
+		return "waiting for a node", problem
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if problem, _ = waitingProblem(pod, status); problem != nil {
+			return fmt.Sprintf("trying again to make container %q", status.Name), problem
+		}
+	}
+	for _, status := range pod.Status.InitContainerStatuses {
+		sidecar := namesSidecar(pod, status.Name)
+		if status.State.Running == nil || sidecar && status.Started != nil && *status.Started {
+			continue
+		}
+		progress = fmt.Sprintf("setup container %q has not finished", status.Name)
+		if sidecar {
+			progress = fmt.Sprintf("sidecar %q is not ready", status.Name)
+		}
+		return progress, &runner.Diagnosis{Cause: runner.CauseSidecarFailed, Message: progress}
+	}
+	return "pulling images and making containers on node " + pod.Spec.NodeName, nil
+}
+
+// describeRequests sums requests as the scheduler does: a setup container runs
+// beside the sidecars before it, and all sidecars beside the runner.
+func describeRequests(pod *corev1.Pod) string {
+	sum := func(a, b corev1.ResourceList) corev1.ResourceList {
+		total := corev1.ResourceList{}
+		for _, list := range []corev1.ResourceList{a, b} {
+			for name, amount := range list {
+				value := total[name]
+				value.Add(amount)
+				total[name] = value
+			}
+		}
+		return total
+	}
+	var steady corev1.ResourceList
+	var setups []corev1.ResourceList
+	for _, c := range pod.Spec.InitContainers {
+		if with := sum(steady, c.Resources.Requests); isSidecar(c) {
+			steady = with
+		} else {
+			setups = append(setups, with)
+		}
+	}
+	for _, c := range pod.Spec.Containers {
+		steady = sum(steady, c.Resources.Requests)
+	}
+	for _, setup := range setups {
+		for name, amount := range setup {
+			if amount.Cmp(steady[name]) > 0 {
+				steady[name] = amount
+			}
+		}
+	}
+	if pod.Spec.Resources != nil {
+		maps.Copy(steady, pod.Spec.Resources.Requests)
+	}
+	total := sum(steady, pod.Spec.Overhead)
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(total)) {
+		parts = append(parts, fmt.Sprintf("%s %s", name, new(total[name])))
+	}
+	if len(parts) == 0 {
+		return "no resources"
+	}
+	return strings.Join(parts, ", ") + " in all"
+}
+
+// addWarning adds what the kubelet tells only in events: why a volume or a
+// sandbox cannot be made, and how a probe fails. Without them the instance stands as it is.
+func (c *client) addWarning(ctx context.Context, ref runner.Ref, pod *corev1.Pod, instance *runner.Instance) {
+	unexplained := instance.Phase == runner.PhasePending && instance.Problem == nil && pod.Spec.NodeName != ""
+	if !unexplained && (instance.Problem == nil || instance.Problem.Cause != runner.CauseSidecarFailed) {
+		return
+	}
+	reasons := []string{"Unhealthy"}
+	if unexplained {
+		reasons = []string{"FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"}
+	}
+	var list corev1.EventList
+	if c.request(http.MethodGet, events).Param("fieldSelector", "type=Warning,involvedObject.uid="+string(pod.UID)).Do(ctx).Into(&list) != nil {
+		return
+	}
+	warnings := slices.DeleteFunc(list.Items, func(e corev1.Event) bool { return !slices.Contains(reasons, e.Reason) })
+	if len(warnings) == 0 {
+		return
+	}
+	// A probe's output is part of its event.
+	redactor, err := c.redactor(ctx, ref)
+	if err != nil {
+		return
+	}
+	when := func(e corev1.Event) time.Time { return cmp.Or(e.LastTimestamp.Time, e.EventTime.Time) }
+	latest := slices.MaxFunc(warnings, func(a, b corev1.Event) int { return when(a).Compare(when(b)) })
+	said := redactor.String(words(latest.Reason, strings.TrimSpace(latest.Message)))
+	if unexplained {
+		instance.Problem = &runner.Diagnosis{
+			Cause: runner.CauseInvalidSpec, Message: fmt.Sprintf("node %s cannot set up the pod's volumes or network", pod.Spec.NodeName), Detail: said,
+		}
+		return
+	}
+	instance.Problem.Detail = strings.TrimSuffix(said+"; "+instance.Problem.Detail, "; ")
+}
