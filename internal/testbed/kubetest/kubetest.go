@@ -131,7 +131,7 @@ func (n *Namespace) Do(method, path, body string, result any) error {
 	if path[0] != '/' {
 		path = "/api/v1/namespaces/" + n.Name + "/" + path
 	}
-	request := n.admin.Verb(method).RequestURI(path).Timeout(patience).SetHeader("Content-Type", "application/json")
+	request := n.admin.Verb(method).MaxRetries(0).RequestURI(path).Timeout(patience).SetHeader("Content-Type", "application/json")
 	if method == http.MethodPatch {
 		request.SetHeader("Content-Type", "application/merge-patch+json")
 	}
