@@ -15,7 +15,7 @@ const (
 	// callTimeout bounds the calls of a listener, for which the Manager sets no deadline.
 	callTimeout = time.Minute
 	// pollTimeout is well above the 50 seconds for which GitHub holds a poll.
-	pollTimeout = 2 * time.Minute
+	pollTimeout = 90 * time.Second
 	// closeTimeout is how long a shutdown waits to leave no session behind.
 	closeTimeout = 10 * time.Second
 
