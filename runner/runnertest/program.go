@@ -56,7 +56,8 @@ type Process struct {
 	Signals <-chan struct{}
 }
 
-// Args returns the command and its arguments.
+// Args returns the command and its arguments. HostCommand stands in for the
+// entrypoint of an image.
 func (p *Process) Args() []string {
 	if len(p.Spec.Command) == 0 {
 		return slices.Concat(p.Spec.HostCommand, p.Spec.Args)
