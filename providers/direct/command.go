@@ -1,0 +1,171 @@
+package direct
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/runnerkit/runnerkit/internal/fields"
+	"github.com/runnerkit/runnerkit/registration"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// Command is a job that is its runner's own command.
+type Command struct {
+	// Args are the program and its arguments, which no shell reads. They replace
+	// the image's entrypoint and the pool's command; the pool's Args follow them.
+	Args []string
+	// Env, Secrets and Files are laid over the pool's, as in [runner.Template].
+	// The paths of files are relative to the directory in [runner.EnvFiles].
+	Env     map[string]string
+	Secrets map[string]registration.Secret
+	Files   []runner.File
+	// Output gets the command's standard output and error as they come, with secrets
+	// redacted. It is written only by the goroutine that called Run. Nil discards them.
+	Output io.Writer
+
+	// Pool and Labels select the pool: it has this name, if one is given, and all
+	// these labels. Of several, the one with the least work for its size is chosen.
+	Pool   string
+	Labels []string
+	// Name stands for the job in status and events. It defaults to the program.
+	Name string
+	// Metadata reaches the instance and its events. It must hold no secret, and at most 4 KiB.
+	Metadata map[string]string
+}
+
+// Result is what is known of a command that has ended.
+type Result struct {
+	// Pool and Runner say where the command ran. Runner is empty if it got none.
+	Pool, Runner string
+	// ExitCode is the exit status, or 128 plus a signal's number, or -1 if there is none.
+	ExitCode int
+	// StartedAt and EndedAt are the backend's times, zero if unknown.
+	StartedAt, EndedAt time.Time
+	// OutputErr says why Output may lack a part. It does not fail the command.
+	OutputErr error
+}
+
+// commandState is what passes between a command's caller and its provider.
+type commandState struct {
+	template runner.Template
+	// running is closed once runner is set.
+	running chan struct{}
+	runner  runner.Runner
+	// record is set, if at all, before the job ends.
+	record *runner.Record
+	output *output // Nil if the caller wants none.
+}
+
+// Run waits for a fresh runner, runs cmd on it, and returns when it has ended and
+// its output is written. If ctx ends first, Run returns at once, and the command
+// gets SIGTERM, and is killed after the pool's StopGrace: by default 30 seconds.
+//
+// The error is nil only if the command exited with status 0. If the command or
+// its runner failed, it matches a [*runner.Diagnosis] with [errors.As]. Otherwise
+// it matches ctx's error, [runner.ErrInvalid], [runner.ErrNoCapacity] for a full
+// queue, [runner.ErrStandby] or [runner.ErrStopped]. With the last two, a command
+// that has a [Result.Runner] may still be running, for the next Manager to adopt.
+func (d *Dispatcher) Run(ctx context.Context, cmd Command) (Result, error) {
+	result := Result{ExitCode: -1}
+	j, err := cmd.job()
+	if err != nil {
+		return result, err
+	}
+	if ctx.Err() != nil {
+		return result, contextError(ctx)
+	}
+	c := j.command
+	if cmd.Output != nil {
+		c.output = newOutput(ctx, cmd.Output)
+		defer c.output.close()
+	}
+	if err := d.submit(j); err != nil {
+		return result, err
+	}
+	// Not a select here, so that a writer which blocks cannot keep the command alive.
+	defer context.AfterFunc(ctx, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		j.cancel(contextError(ctx))
+	})()
+
+	select {
+	case <-c.running:
+	case <-j.done:
+	}
+	if c.output != nil && isClosed(c.running) {
+		result.OutputErr = c.output.copy(c.runner, j.done)
+	}
+	<-j.done
+
+	result.Pool = j.pool.owner.Pool
+	if j.seat != nil {
+		result.Runner = j.seat.name
+	}
+	if c.record != nil {
+		instance := c.record.Instance
+		result.StartedAt, result.EndedAt = instance.StartedAt, instance.EndedAt
+		if instance.Exit != nil {
+			result.ExitCode = instance.Exit.Code
+		}
+	}
+	return result, j.err
+}
+
+func (cmd Command) job() (*job, error) {
+	var mistakes fields.List
+	if len(cmd.Args) == 0 || cmd.Args[0] == "" {
+		mistakes.Addf("Args", "names no program: give it first, then its arguments")
+	} else if cmd.Name == "" {
+		cmd.Name = cmd.Args[0]
+	}
+	for i, arg := range cmd.Args {
+		if strings.ContainsRune(arg, 0) {
+			mistakes.Addf(fmt.Sprintf("Args[%d]", i), "holds a NUL byte: pass binary data in Files")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(cmd.Env)) {
+		validateVariable(&mistakes, "Env", name, cmd.Env[name])
+	}
+	for _, name := range slices.Sorted(maps.Keys(cmd.Secrets)) {
+		validateVariable(&mistakes, "Secrets", name, cmd.Secrets[name].Reveal())
+	}
+	for i, file := range cmd.Files {
+		if !filepath.IsLocal(file.Path) {
+			mistakes.Addf(fmt.Sprintf("Files[%d].Path", i), "is %q: give a relative path that stays in its directory", file.Path)
+		}
+	}
+	j := newJob(commands, cmd.Name, cmd.Pool, cmd.Labels, cmd.Metadata)
+	j.validate(&mistakes)
+	j.command = &commandState{
+		template: runner.Template{
+			Command: slices.Clone(cmd.Args), Env: maps.Clone(cmd.Env), Secrets: maps.Clone(cmd.Secrets), Files: slices.Clone(cmd.Files),
+		},
+		running: make(chan struct{}),
+	}
+	return j, mistakes.Err()
+}
+
+func validateVariable(mistakes *fields.List, field, name, value string) {
+	field = fmt.Sprintf("%s[%q]", field, name)
+	if name == "" || strings.ContainsAny(name, "=\x00") {
+		mistakes.Addf(field, "is no variable's name: use letters, digits and underscores")
+	} else if strings.ContainsRune(value, 0) {
+		mistakes.Addf(field, "holds a NUL byte: pass binary data in Files")
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
