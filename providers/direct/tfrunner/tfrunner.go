@@ -61,8 +61,8 @@ func deliver(name string, credentials mtls.Credentials) (runner.Template, error)
 // PodTemplate returns what tf-runner needs of its pod: the service account
 // "tf-runner" with its token, and its namespace in a variable. It meets the
 // restricted Pod Security Standard, and has a read-only root file system.
-func PodTemplate() *corev1.PodTemplateSpec {
-	return &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+func PodTemplate() corev1.PodTemplateSpec {
+	return corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 		ServiceAccountName:           "tf-runner",
 		AutomountServiceAccountToken: new(true),
 		SecurityContext: &corev1.PodSecurityContext{
