@@ -1,0 +1,224 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/backends/process/internal/supervisor"
+)
+
+// cacheDir, in Dir, holds OWNER/VOLUME for each cache volume. No runner can have its name.
+const cacheDir = "cache"
+
+// passable lets a runner's user reach what is its own, and list nothing.
+const passable = 0o711
+
+// makePrivate makes dir if it is missing, and checks that it can be trusted.
+func makePrivate(dir string) error {
+	if err := checkPrivate(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makePassable(dir); err != nil {
+		return err
+	}
+	return checkPrivate(dir)
+}
+
+// makePassable makes dir and its missing parents, whatever the umask.
+func makePassable(dir string) error {
+	err := os.Mkdir(dir, passable)
+	if errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
+		if err = makePassable(filepath.Dir(dir)); err == nil {
+			err = os.Mkdir(dir, passable)
+		}
+	}
+	if err != nil {
+		return ignoreExisting(err)
+	}
+	return os.Chmod(dir, passable)
+}
+
+// checkPrivate refuses a directory in which another user could plant or swap an
+// instance. Anyone could have made the default one first.
+func checkPrivate(dir string) error {
+	const hint = "Give Dir a directory that belongs to the Manager's user, with mode 0711 or 0755."
+	link, err := os.Lstat(dir)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(dir)
+	switch {
+	case err != nil:
+		return err
+	case !info.IsDir():
+		return invalid(hint, fmt.Errorf("%s is not a directory", dir))
+	case !isTrusted(link) || !isTrusted(info):
+		return invalid(hint, fmt.Errorf("%s belongs to another user", dir))
+	case info.Mode()&0o002 != 0, info.Mode()&0o020 != 0 && !isOurGroup(info):
+		return invalid(hint, fmt.Errorf("other users can write to %s", dir))
+	}
+	return nil
+}
+
+func checkFreeSpace(dir string, floor int64) error {
+	free, known, err := freeBytes(dir)
+	if err != nil || !known || free >= floor {
+		return err
+	}
+	return &runner.Error{
+		Kind: runner.ErrNoCapacity, Cause: runner.CauseDiskFull,
+		Hint: "Free disk space, or lower the backend's MinFreeBytes; starts resume when there is room.",
+		Err:  fmt.Errorf("%s has %d MiB free, under the floor of %d MiB", dir, free>>20, floor>>20),
+	}
+}
+
+// buildWorkspace makes the parts of dir that the runner sees.
+func (b *Backend) buildWorkspace(ctx context.Context, dir instanceDir, spec runner.Spec, user *supervisor.User) error {
+	for _, part := range dir.workspace() {
+		if err := os.Mkdir(part, 0o700); err != nil {
+			return err
+		}
+	}
+	if err := b.copyInstall(ctx, dir.path(workDir)); err != nil {
+		return err
+	}
+	for _, file := range spec.Files {
+		if err := writeFile(dir.path(filesDir), file); err != nil {
+			return err
+		}
+	}
+	for _, volume := range spec.Volumes {
+		if err := b.placeVolume(dir.path(workDir), spec.Owner, volume, user); err != nil {
+			return fmt.Errorf("volume %s: %w", volume.Name, err)
+		}
+	}
+	if user == nil {
+		return nil
+	}
+	for _, part := range dir.workspace() {
+		if err := handOver(part, user); err != nil {
+			return err
+		}
+	}
+	// Only now, or another runner of that user could steer the steps above with links.
+	return os.Chmod(string(dir), passable)
+}
+
+func (d instanceDir) workspace() []string {
+	return []string{d.path(workDir), d.path(filesDir), d.path(tempDir)}
+}
+
+func (d instanceDir) clearWorkspace() error {
+	err := os.Chmod(string(d), 0o700)
+	for _, part := range d.workspace() {
+		err = errors.Join(err, removeTree(part))
+	}
+	return err
+}
+
+func (b *Backend) copyInstall(ctx context.Context, work string) error {
+	if b.config.Install == "" {
+		return nil
+	}
+	err := os.CopyFS(work, cancellableFS{os.DirFS(b.config.Install).(fs.ReadLinkFS), ctx})
+	if err != nil {
+		err = fmt.Errorf("copy the install %s: %w", b.config.Install, err)
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid) {
+		return invalid(hintInstall, err)
+	}
+	return err
+}
+
+const hintInstall = "Give Install a directory that holds only files, directories and symbolic links."
+
+// cancellableFS opens nothing once its context has ended.
+type cancellableFS struct {
+	fs.ReadLinkFS
+	ctx context.Context
+}
+
+func (c cancellableFS) Open(name string) (fs.File, error) {
+	if err := c.ctx.Err(); err != nil {
+		return nil, err
+	}
+	return c.ReadLinkFS.Open(name)
+}
+
+func writeFile(dir string, file runner.File) error {
+	path, mode := filepath.Join(dir, file.Path), fs.FileMode(0o600)
+	if file.Executable {
+		mode = 0o700
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(path, file.Data(), mode)
+}
+
+// placeVolume puts a volume in work, over whatever the install has there.
+func (b *Backend) placeVolume(work string, owner runner.Owner, volume runner.Volume, user *supervisor.User) error {
+	if volume.Path == "" {
+		return nil
+	}
+	root, err := os.OpenRoot(work) // The install's links may lead out of work.
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	path := filepath.Clean(volume.Path)
+	if err := errors.Join(root.MkdirAll(filepath.Dir(path), 0o755), root.RemoveAll(path)); err != nil {
+		return err
+	}
+	if !volume.Cache {
+		return root.Mkdir(path, 0o755)
+	}
+	cache := filepath.Join(b.config.Dir, cacheDir, owner.ID(), volume.Name)
+	if err := makePassable(filepath.Dir(cache)); err != nil {
+		return err
+	}
+	if err := ignoreExisting(os.Mkdir(cache, 0o700)); err != nil {
+		return err
+	}
+	if user != nil {
+		if err := os.Lchown(cache, int(user.UID), int(user.GID)); err != nil {
+			return err
+		}
+	}
+	return root.Symlink(cache, path)
+}
+
+func handOver(tree string, user *supervisor.User) error {
+	return filepath.WalkDir(tree, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return os.Lchown(path, int(user.UID), int(user.GID))
+	})
+}
+
+// removeTree also removes read-only directories, such as Go's module cache has.
+// It follows no link out of tree's parent.
+func removeTree(tree string) error {
+	err := os.RemoveAll(tree)
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	root, err := os.OpenRoot(filepath.Dir(tree))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	_ = fs.WalkDir(root.FS(), filepath.Base(tree), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = root.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(tree)
+}
