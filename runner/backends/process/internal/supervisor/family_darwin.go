@@ -8,7 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const errBadArchitecture = unix.EBADARCH
+const (
+	errBadArchitecture = unix.EBADARCH
+	descriptorDir      = "/dev/fd"
+)
 
 func becomeSupervisor() error { return nil }
 

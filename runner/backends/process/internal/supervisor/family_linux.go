@@ -12,7 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const errBadArchitecture = unix.ENOEXEC
+const (
+	errBadArchitecture = unix.ENOEXEC
+	descriptorDir      = "/proc/self/fd"
+)
 
 // becomeSupervisor makes this process the parent of every descendant that is orphaned.
 func becomeSupervisor() error {

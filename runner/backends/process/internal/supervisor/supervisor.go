@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -48,6 +49,7 @@ func supervise() error {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGPIPE)
 	unix.CloseOnExec(aliveFD)
 	unix.CloseOnExec(controlFD)
+	closeInherited()
 	if err := becomeSupervisor(); err != nil {
 		return err
 	}
@@ -61,6 +63,24 @@ func supervise() error {
 	}
 	s := supervisor{journal: journal}
 	return s.run(launch)
+}
+
+// closeInherited closes the descriptors that the Manager itself was started with,
+// such as a wrapper script's lock. All that Go opens are marked close-on-exec.
+func closeInherited() {
+	dir, err := os.Open(descriptorDir)
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	for _, name := range names {
+		if fd, _ := strconv.Atoi(name); fd > controlFD {
+			if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+				unix.Close(fd)
+			}
+		}
+	}
 }
 
 type supervisor struct {
