@@ -191,3 +191,15 @@ func TestFullDiskIsNamedAndStartsResumeOnceItIsFreed(t *testing.T) {
 	h.requireEmpty()
 	assert.Equal(t, "again\n", h.output(shell("echo again")))
 }
+
+func TestRunnerWhoseDirectoryIsDeletedIsKilled(t *testing.T) {
+	t.Parallel()
+	if testing.Short() {
+		t.Skip("the supervisor looks only every ten seconds")
+	}
+	h := newHost(t, process.Config{})
+	ref := h.start(shell("echo $PPID $$; exec sleep 900"))
+	pids := h.printedPIDs(ref)
+	require.NoError(t, os.RemoveAll(h.dir))
+	assert.Eventually(t, func() bool { return !lives(pids[0]) && !lives(pids[1]) }, patience, 100*time.Millisecond)
+}
