@@ -5,7 +5,9 @@ package process_test
 import (
 	"io/fs"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -109,6 +111,9 @@ func TestNameThatLeavesDirIsRefused(t *testing.T) {
 
 func TestRunsAsAnotherUser(t *testing.T) {
 	t.Parallel()
+	if nobody, err := user.Lookup("nobody"); err != nil || nobody.Uid == strconv.Itoa(os.Geteuid()) {
+		t.Skip("needs an account called nobody that is not the test's own")
+	}
 	dir, err := os.MkdirTemp("/tmp", "runnerkit-test-") // Another user cannot enter t.TempDir.
 	require.NoError(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
