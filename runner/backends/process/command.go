@@ -19,10 +19,10 @@ import (
 // commandLine returns the program and its arguments, or nothing if t names no program.
 func commandLine(t runner.Template) []string {
 	switch {
-	case len(t.Command) > 0:
-		return slices.Concat(t.Command, t.Args)
 	case len(t.HostCommand) > 0:
 		return slices.Concat(t.HostCommand, t.Args)
+	case len(t.Command) > 0:
+		return slices.Concat(t.Command, t.Args)
 	default:
 		return nil
 	}

@@ -30,8 +30,9 @@ func TestEachRunnerWorksInItsOwnCopyOfTheInstall(t *testing.T) {
 	for range 2 {
 		assert.Equal(t, "pristine\na b\n", h.output(template))
 	}
-	template.Command = []string{"echo"}
-	assert.Equal(t, "b\n", h.output(template), "Command wins over HostCommand")
+	template.Command = []string{"/only/in/the/image"}
+	assert.Equal(t, "pristine\na b\n", h.output(template), "HostCommand stands in for Command")
+	assert.Equal(t, "b\n", h.output(template.Merge(runner.Template{Command: []string{"echo"}})), "a later layer's Command wins")
 }
 
 func TestOnlyAMinimalEnvironmentIsInherited(t *testing.T) {
