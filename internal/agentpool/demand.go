@@ -13,14 +13,24 @@ const (
 	// wakeSpell is how long polls stay fast after a wake: a notice of a new run
 	// comes some seconds before the run is queued.
 	wakeSpell = 30 * time.Second
-	// pollTimeout bounds one round of the watcher, waits for the rate budget included.
-	pollTimeout = 3 * time.Minute
+	// PollTimeout bounds one round of the watcher, waits for the rate budget included.
+	// A [Service] gives each request a shorter deadline.
+	PollTimeout = 10 * time.Minute
 	maxBackoff  = 30 * time.Second
+	// slowRead is the length from which a read of the runs might outlast a Manager's
+	// deadline for Demand. Thousands of runs take minutes at 30 pages a minute.
+	slowRead = 15 * time.Second
+	// othersPatience is how long runs may wait beside other people's idle agents
+	// before those are taken not to accept them.
+	othersPatience = 2 * time.Minute
 )
 
 // Demand implements [runner.Provider].
 func (p *Provider) Demand(ctx context.Context, owner runner.Owner) (runner.Demand, error) {
-	queue, err := p.config.Service.Queue(ctx, 0)
+	p.mu.Lock()
+	maxAge := p.demandMaxAge
+	p.mu.Unlock()
+	queue, err := p.config.Service.Queue(ctx, maxAge)
 	if err != nil {
 		return runner.Demand{}, err
 	}
@@ -61,6 +71,13 @@ func (p *Provider) demand(owner runner.Owner, queue Queue, agents []Agent) runne
 		if p.busySince[agent.ID].After(queue.At) {
 			justTaken++
 		}
+	}
+	if queue.Waiting == 0 || othersIdle == 0 {
+		p.passedOverSince = time.Time{}
+	} else if p.passedOverSince.IsZero() {
+		p.passedOverSince = time.Now()
+	} else if time.Since(p.passedOverSince) > othersPatience {
+		othersIdle = 0
 	}
 	// An agent that turned busy after the runs were read has one that they show as waiting.
 	justTaken = min(justTaken, max(0, ours+onTasks+others+dead-queue.Running))
@@ -135,11 +152,17 @@ func (p *Provider) Watch(ctx context.Context, req runner.WatchRequest, report fu
 
 // poll makes one round, and returns its news and the time at which the runs were read.
 func (p *Provider) poll(ctx context.Context, owner runner.Owner, maxAge time.Duration) (runner.ProviderNews, time.Time) {
-	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	ctx, cancel := context.WithTimeout(ctx, PollTimeout)
 	defer cancel()
 	var news runner.ProviderNews
 	queue, queueErr := p.config.Service.Queue(ctx, maxAge)
 	news.Problem = queueErr
+	p.mu.Lock()
+	p.demandMaxAge = 0
+	if took := time.Since(queue.At); queueErr == nil && took > slowRead && took > maxAge {
+		p.demandMaxAge = 3 * took
+	}
+	p.mu.Unlock()
 
 	var agents []Agent
 	if queue.Waiting+queue.Running > 0 || p.hasAgents(owner) {

@@ -1,0 +1,89 @@
+package agentpool
+
+import (
+	"context"
+	"errors"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// Retire implements [runner.Provider]. A live agent can take a job at any
+// moment, so only its exit makes it safe to delete anything.
+func (p *Provider) Retire(ctx context.Context, r runner.Runner) (runner.Retirement, error) {
+	if !r.Ended {
+		return p.retireLive(ctx, r)
+	}
+	p.mu.Lock()
+	m := p.remember(r.Ref)
+	m.ended = true
+	p.mu.Unlock()
+
+	err := p.deleteRemains(ctx, r, m)
+	switch {
+	case errors.Is(err, runner.ErrBusy):
+		return runner.RetireBusy, nil
+	case err != nil && !errors.Is(err, ErrNoPool):
+		return 0, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	m.retired = true
+	return runner.RetireRemoved, nil
+}
+
+func (p *Provider) retireLive(ctx context.Context, r runner.Runner) (runner.Retirement, error) {
+	p.mu.Lock()
+	enrolled := p.runners[r.Name] != nil && p.runners[r.Name].token.ID != ""
+	p.mu.Unlock()
+	if enrolled || r.Instance.Phase != 0 {
+		return runner.RetireStopFirst, nil
+	}
+	switch _, err := p.Lookup(ctx, r); {
+	case errors.Is(err, runner.ErrNotFound), errors.Is(err, ErrNoPool):
+		return runner.RetireRemoved, nil
+	case err != nil:
+		return 0, err
+	}
+	return runner.RetireStopFirst, nil
+}
+
+// deleteRemains deletes an ended runner's own token, and then its records.
+func (p *Provider) deleteRemains(ctx context.Context, r runner.Runner, m *memory) error {
+	// This list also proves the right to the pool, so that a 404 below means gone.
+	agents, _, err := p.agents.Get(ctx, 0)
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	tokens, deleted := []Token{m.token}, m.tokenDeleted
+	p.mu.Unlock()
+	if tokens[0].ID == "" {
+		if tokens, err = p.listTokens(ctx, r.Owner, 0); err != nil {
+			return err
+		}
+		deleted = false
+	}
+	for _, token := range tokens {
+		if name, ok := agentOf(r.Owner, token); ok && name == r.Name && !deleted {
+			if err := p.config.Service.DeleteToken(ctx, token.ID); err != nil {
+				return err
+			}
+		}
+	}
+	p.mu.Lock()
+	m.tokenDeleted = true
+	p.mu.Unlock()
+
+	for _, agent := range agents {
+		if agent.Name != r.Name || !r.Owner.Owns(agent.Name) {
+			continue
+		}
+		if agent.Presence == runner.PresenceIdle || agent.Presence == runner.PresenceBusy {
+			return runner.ErrBusy // It was killed, and the service has yet to miss it.
+		}
+		if err := p.config.Service.DeleteAgent(ctx, agent.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package terraform
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/runnerkit/runnerkit/internal/agentpool"
+)
+
+// runFeed reads the runs of all of a client's pools with one request, so that ten
+// pools hear of a run as soon as one would.
+type runFeed struct {
+	client *Client
+	// limiter is the run list's budget.
+	limiter *rate.Limiter
+	all     *agentpool.Shared[queues]
+
+	mu      sync.Mutex
+	members map[*service]member
+	// apartUntil is set when a list did not say which pool a run is for. Until then
+	// each pool reads its own.
+	apartUntil time.Time
+	// narrowUntil is set when all open runs filled more than a page. Until then only
+	// those that count are listed, which hides any status that is not known.
+	narrowUntil time.Time
+	// noFilter says that the service refused the statuses of a narrow list.
+	noFilter bool
+	warned   map[string]bool
+}
+
+// member is a pool that has asked for its runs of late.
+type member struct {
+	pool    poolModel
+	askedAt time.Time
+}
+
+// queues holds the count of each pool that a read covered, by ID.
+type queues map[string]agentpool.Queue
+
+var errUnattributed = errors.New("a run does not name its agent pool")
+
+func newRunFeed(client *Client) *runFeed {
+	f := &runFeed{
+		client: client, limiter: rate.NewLimiter(rate.Every(client.config.PollInterval), 1),
+		members: map[*service]member{}, warned: map[string]bool{},
+	}
+	f.all = agentpool.NewShared(f.pace, func(ctx context.Context) (queues, error) { return f.read(ctx, f.memberPools()) })
+	return f
+}
+
+func (f *runFeed) pace(ctx context.Context) error { return wait(ctx, f.limiter) }
+
+// queue returns the count of the runs of pool, which is s's.
+func (f *runFeed) queue(ctx context.Context, s *service, pool poolModel, maxAge time.Duration) (agentpool.Queue, error) {
+	f.mu.Lock()
+	f.members[s] = member{pool: pool, askedAt: time.Now()}
+	f.mu.Unlock()
+	for {
+		f.mu.Lock()
+		source := f.all
+		if time.Now().Before(f.apartUntil) {
+			source = s.ownRuns
+		}
+		f.mu.Unlock()
+
+		counts, at, err := source.Get(ctx, maxAge)
+		if queue, covered := counts[pool.ID]; covered {
+			queue.At = at
+			return queue, nil
+		}
+		if err != nil && !errors.Is(err, errUnattributed) {
+			return agentpool.Queue{}, err
+		}
+		// The read began before this pool joined, or must be made pool by pool.
+		if maxAge == 0 && err == nil {
+			return agentpool.Queue{}, errors.New("the agent pool was replaced while its runs were read")
+		}
+		maxAge = 0
+	}
+}
+
+// readOwn reads the runs of s's pool alone.
+func (f *runFeed) readOwn(ctx context.Context, s *service) (queues, error) {
+	f.mu.Lock()
+	pool := f.members[s].pool
+	f.mu.Unlock()
+	return f.read(ctx, []poolModel{pool})
+}
+
+// memberPools returns the pools to read, and forgets those that have stopped asking.
+func (f *runFeed) memberPools() []poolModel {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	life := agentpool.PollTimeout + 2*f.client.config.IdlePollInterval
+	maps.DeleteFunc(f.members, func(_ *service, m member) bool { return time.Since(m.askedAt) > life })
+	var pools []poolModel
+	for _, m := range f.members {
+		if !slices.Contains(pools, m.pool) {
+			pools = append(pools, m.pool)
+		}
+	}
+	return pools
+}
+
+// wake makes every pool poll now.
+func (f *runFeed) wake() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for s := range f.members {
+		s.wake()
+	}
+}
+
+// maxWarnings bounds what a faulty server can make a client remember.
+const maxWarnings = 100
+
+// warnOnce logs a warning, unless it has done so for this value.
+func (f *runFeed) warnOnce(message, key, value string) {
+	f.mu.Lock()
+	fresh := !f.warned[message+value] && len(f.warned) < maxWarnings
+	if fresh {
+		f.warned[message+value] = true
+	}
+	f.mu.Unlock()
+	if fresh {
+		f.client.config.Logger.Warn(message, key, value)
+	}
+}

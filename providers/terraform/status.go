@@ -1,0 +1,47 @@
+package terraform
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// need is what a run asks of its agent pool.
+type need int
+
+const (
+	needsNone need = iota
+	// needsAgent runs wait for an agent, or are about to.
+	needsAgent
+	// holdsAgent runs have an agent, or may give one a policy job.
+	holdsAgent
+)
+
+// needs maps every status that a run is known to have.
+var needs = map[string]need{
+	"fetching": needsAgent, "fetching_completed": needsAgent, "pre_plan_running": needsAgent, "pre_plan_completed": needsAgent,
+	"queuing": needsAgent, "plan_queued": needsAgent,
+	"confirmed": needsAgent, "pre_apply_running": needsAgent, "pre_apply_completed": needsAgent,
+	"queuing_apply": needsAgent, "apply_queued": needsAgent,
+
+	"planning": holdsAgent, "post_plan_running": holdsAgent, "cost_estimating": holdsAgent, "policy_checking": holdsAgent,
+	"applying": holdsAgent, "post_apply_running": holdsAgent, "post_apply_completed": holdsAgent,
+
+	// Behind another run, or a lock.
+	"pending": needsNone,
+	// These can wait for a person for ever.
+	"planned": needsNone, "cost_estimated": needsNone, "policy_checked": needsNone, "policy_override": needsNone,
+	"post_plan_completed": needsNone, "post_plan_awaiting_decision": needsNone, "planned_and_saved": needsNone,
+	// Final.
+	"applied": needsNone, "planned_and_finished": needsNone, "policy_soft_failed": needsNone, "discarded": needsNone,
+	"errored": needsNone, "canceled": needsNone, "force_canceled": needsNone,
+}
+
+// oldStatuses are those that count and that every Enterprise release knows.
+const oldStatuses = "plan_queued,planning,cost_estimating,policy_checking,confirmed,apply_queued,applying"
+
+// countedStatuses returns the statuses that count, as a filter.
+func countedStatuses() string {
+	counted := slices.DeleteFunc(slices.Sorted(maps.Keys(needs)), func(status string) bool { return needs[status] == needsNone })
+	return strings.Join(counted, ",")
+}

@@ -1,0 +1,97 @@
+package terraformtest
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/runnerkit/runnerkit/internal/agentpool/standin"
+)
+
+// AgentConfig is what a process would give to the stand-in agent.
+type AgentConfig struct {
+	// Getenv gives TFC_ADDRESS and TFC_AGENT_TOKEN, which are required, and
+	// TFC_AGENT_NAME and TFC_AGENT_SINGLE. Nil means [os.Getenv].
+	Getenv func(name string) string
+	// Output gets the log. Nil discards it.
+	Output io.Writer
+	// Signals stop the agent: the first after its job, the second at once.
+	Signals <-chan os.Signal
+	// Transport reaches the [Server]. Nil means [http.DefaultTransport].
+	Transport http.RoundTripper
+}
+
+// AgentMain makes this process the stand-in agent, and does not return.
+func AgentMain() {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
+	os.Exit(RunAgent(context.Background(), AgentConfig{Output: os.Stdout, Signals: signals}))
+}
+
+// RunAgent runs the stand-in agent, and returns its exit code, which is 0 even
+// after a failed job. The end of ctx kills the agent.
+func RunAgent(ctx context.Context, config AgentConfig) int {
+	if config.Getenv == nil {
+		config.Getenv = os.Getenv
+	}
+	if config.Output == nil {
+		config.Output = io.Discard
+	}
+	log := agentLog{config.Output}
+	name := config.Getenv("TFC_AGENT_NAME")
+	log.printf("INFO", "agent: Starting: agent_name=%s agent_version=stand-in os=%s arch=%s", name, runtime.GOOS, runtime.GOARCH)
+	// The real agent's default address is the live service, which a stand-in must not call.
+	for _, variable := range []string{"TFC_ADDRESS", "TFC_AGENT_TOKEN"} {
+		if config.Getenv(variable) == "" {
+			log.printf("ERROR", "agent: %s is required", variable)
+			return 1
+		}
+	}
+	single, _ := strconv.ParseBool(config.Getenv("TFC_AGENT_SINGLE"))
+	return standin.Run(ctx, standin.Config{
+		URL: config.Getenv("TFC_ADDRESS"), Token: config.Getenv("TFC_AGENT_TOKEN"), Name: name, Single: single,
+		Signals: config.Signals, Transport: config.Transport, Say: log.say,
+	})
+}
+
+type agentLog struct{ out io.Writer }
+
+func (l agentLog) printf(level, format string, args ...any) {
+	fmt.Fprintf(l.out, "%s %-7s %s\n", time.Now().UTC().Format("2006-01-02T15:04:05.000Z"), "["+level+"]", fmt.Sprintf(format, args...))
+}
+
+func (l agentLog) say(event standin.Event) {
+	switch event.Kind {
+	case standin.JoinFailed:
+		l.printf("ERROR", "agent: Failed starting core plugin: error=%q", "agent registration failed: "+event.Err.Error())
+	case standin.Failed:
+		l.printf("ERROR", "core: Unrecoverable error, shutting down: error=%q", event.Err)
+	case standin.Joined:
+		l.printf("INFO", "core: Agent registered successfully with HCP Terraform: agent_id=%s agent_pool_id=%s", event.Agent, event.Pool)
+	case standin.Waiting:
+		l.printf("INFO", "core: Waiting for next job")
+	case standin.JobBegan:
+		l.printf("INFO", "core: Job received: job_type=%s job_id=%s", event.Job.Stage, event.Job.Run)
+		for _, line := range event.Job.Output {
+			fmt.Fprintln(l.out, line)
+		}
+	case standin.JobEnded:
+		if event.Job.Fail {
+			l.printf("ERROR", `terraform: Failed handling run: error="failed running terraform %s (exit 1)"`, event.Job.Stage)
+		}
+		l.printf("INFO", "terraform: Finished handling run")
+	case standin.Signalled:
+		l.printf("INFO", "agent: Received interrupt, shutting down")
+	case standin.Aborted:
+		l.printf("WARN", "agent: Received a second interrupt, exiting at once")
+	case standin.Left:
+		l.printf("INFO", "core: Shutdown complete")
+	}
+}
