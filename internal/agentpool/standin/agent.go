@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/signal"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -64,11 +65,23 @@ type Config struct {
 	// Interrupt makes the first signal abandon a job, as a second one always does.
 	Interrupt bool
 	// Signals may be nil.
-	Signals <-chan os.Signal
+	Signals <-chan struct{}
 	// Transport may be nil.
 	Transport http.RoundTripper
 	// Say writes an event in the vendor's words. Calls do not overlap.
 	Say func(Event)
+}
+
+// Notify returns a channel that yields each time this process gets one of signals.
+func Notify(signals ...os.Signal) <-chan struct{} {
+	received, relayed := make(chan os.Signal, 2), make(chan struct{})
+	signal.Notify(received, signals...)
+	go func() {
+		for range received {
+			relayed <- struct{}{}
+		}
+	}()
+	return relayed
 }
 
 type agent struct {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/signal"
 	"runtime"
 	"strconv"
 	"syscall"
@@ -23,15 +22,14 @@ type AgentConfig struct {
 	// Output gets the log. Nil discards it.
 	Output io.Writer
 	// Signals stop the agent: the first after its job, the second at once.
-	Signals <-chan os.Signal
+	Signals <-chan struct{}
 	// Transport reaches the [Server]. Nil means [http.DefaultTransport].
 	Transport http.RoundTripper
 }
 
 // AgentMain makes this process the stand-in agent, and does not return.
 func AgentMain() {
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
+	signals := standin.Notify(os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
 	os.Exit(RunAgent(context.Background(), AgentConfig{Output: os.Stdout, Signals: signals}))
 }
 
