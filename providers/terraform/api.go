@@ -164,9 +164,11 @@ func (a *api) ping(ctx context.Context) (edition, error) {
 		return edition{}, err
 	}
 	if limit := headerNumber(header, "X-RateLimit-Limit"); limit >= 1 {
-		perSecond, burst := pace(limit)
-		a.limiter.SetLimit(perSecond)
-		a.limiter.SetBurst(burst)
+		if perSecond, burst := pace(limit); perSecond != a.limiter.Limit() {
+			a.limiter.SetLimit(perSecond)
+			a.limiter.SetBurst(burst)
+			a.limiter.Reserve() // The ping itself counts against the new limit.
+		}
 	}
 	return edition{
 		// Releases from before the header TFP-AppName have only the API's version.
