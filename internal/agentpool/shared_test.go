@@ -1,0 +1,76 @@
+package agentpool
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// numbered returns a read that takes a second, and gives its own number.
+func numbered() func(context.Context) (int, error) {
+	reads := 0
+	return func(ctx context.Context) (int, error) {
+		reads++
+		select {
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		case <-time.After(time.Second):
+			return reads, nil
+		}
+	}
+}
+
+func TestCallersShareTheFirstReadThatBeginsAfterThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := NewShared(nil, numbered())
+		var callers sync.WaitGroup
+		expect := func(want int, maxAge time.Duration) {
+			callers.Go(func() {
+				got, _, err := shared.Get(t.Context(), maxAge)
+				assert.NoError(t, err)
+				assert.Equal(t, want, got)
+			})
+		}
+		expect(1, 0)
+		synctest.Wait()
+		for range 100 {
+			expect(2, 0)
+		}
+		callers.Wait()
+		expect(2, time.Minute)
+		callers.Wait()
+		time.Sleep(time.Minute)
+		expect(3, time.Minute)
+		callers.Wait()
+	})
+}
+
+func TestACallerThatGivesUpFailsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := NewShared(nil, numbered())
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		go shared.Get(ctx, 0) //nolint:errcheck // It is there to give up.
+		synctest.Wait()
+		got, _, err := shared.Get(t.Context(), time.Minute)
+		require.NoError(t, err)
+		assert.Equal(t, 2, got)
+	})
+}
+
+func TestAFailedReadKeepsTheLastValue(t *testing.T) {
+	var failure error
+	shared := NewShared(nil, func(context.Context) (string, error) { return "value", failure })
+	_, _, err := shared.Get(t.Context(), 0)
+	require.NoError(t, err)
+	failure = errors.New("down")
+	_, _, err = shared.Get(t.Context(), 0)
+	assert.ErrorIs(t, err, failure)
+	assert.Equal(t, "value", shared.Last())
+}
