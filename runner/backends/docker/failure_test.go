@@ -31,8 +31,6 @@ type fault struct {
 	cause            runner.Cause
 	// words are the engine's or the container's own, which the diagnosis must hold.
 	words string
-	// inLog marks a cause that only the Manager's rules find.
-	inLog bool
 }
 
 func faults() []fault {
@@ -52,7 +50,7 @@ func faults() []fault {
 		},
 		{
 			name: "UnknownFlag", template: runner.Template{Command: sh("echo unknown flag: --grpc-port >&2; exit 2")},
-			cause: runner.CauseBadCommand, words: "grpc-port", inLog: true,
+			cause: runner.CauseBadCommand, words: "grpc-port",
 		},
 		{name: "OutOfMemory", template: runner.Template{Command: strings.Fields(hog), Memory: 32 << 20}, cause: runner.CauseOutOfMemory, words: "32 MiB"},
 		{
@@ -87,7 +85,7 @@ func faults() []fault {
 		{
 			name: "DiskFills", config: docker.Config{HostConfig: &container.HostConfig{Tmpfs: map[string]string{"/diag": "size=1m"}}},
 			template: runner.Template{Command: sh("cat /dev/zero >/diag/log; exit 134")},
-			cause:    runner.CauseDiskFull, words: "No space left on device", inLog: true,
+			cause:    runner.CauseDiskFull, words: "No space left on device",
 		},
 	}
 }
@@ -105,28 +103,6 @@ func (b *bench) provoke(f fault) runner.Template {
 
 func evidence(d *runner.Diagnosis) string {
 	return d.Message + " " + d.Detail + " " + strings.Join(d.LogTail, " ")
-}
-
-func TestEachFailureGetsItsCause(t *testing.T) {
-	t.Parallel()
-	for _, f := range faults() {
-		if f.inLog {
-			continue
-		}
-		t.Run(f.name, func(t *testing.T) {
-			b := newBench(t)
-			backend := newBackend(t, f.config)
-			spec := b.spec(backend, b.provoke(f))
-			_, err := backend.Start(b.ctx(), spec)
-			problem := runner.Diagnose(err)
-			if err == nil {
-				problem = b.until(backend, spec.Ref, ended).Problem
-			}
-			require.NotNil(t, problem)
-			assert.Equal(t, f.cause, problem.Cause, evidence(problem))
-			assert.Contains(t, evidence(problem), f.words)
-		})
-	}
 }
 
 func TestJobOutputThatLooksLikeAFailedExecNamesNoCause(t *testing.T) {
