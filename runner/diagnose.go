@@ -35,7 +35,7 @@ func runnerFault(r *record, verdict Verdict, s *settings) (d *Diagnosis, named b
 		return r.startErr.diagnosis.clone(), true
 	case r.Failing && r.Why >= plan.WhyJobTimeout:
 		return limitFault(r, s), true
-	case !r.Failing && (r.Retired || r.Killing || r.Leaving() && r.Why != plan.WhyStopped && neverRan):
+	case !r.Failing && (r.Retired || r.Killing || r.Stopped() && r.Why != plan.WhyStopped && neverRan):
 		return nil, false
 	case instance.Problem != nil && !jobSettled:
 		return instance.Problem.clone(), true

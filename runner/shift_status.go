@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/runnerkit/runnerkit/internal/plan"
 )
@@ -22,7 +23,7 @@ func (sh *shift) show(r *record) {
 		state = StateFailed
 	case r.Concluded():
 		state = StateRemoving
-	case r.Ended() && r.state != "" && !r.Busy():
+	case (r.Ended() || r.Failing) && r.state != "" && !r.Busy():
 		return // It is not yet known whether it failed.
 	case r.Leaving() && !r.Failing:
 		state = StateDraining
@@ -86,6 +87,22 @@ func (r *record) status() RunnerStatus {
 		status.Reason = cmp.Or(r.instance.Progress, r.detail)
 	}
 	return status
+}
+
+// holdUp says why a runner that is to leave has not yet.
+func (r *record) holdUp() string {
+	switch {
+	case r.Ended() && r.Removed:
+		return "has ended, and waits for its provider to let go of it"
+	case r.Doomed():
+		return "is being removed"
+	case r.Busy():
+		return "is finishing its job"
+	case r.Stopped():
+		return "was signalled, and is killed at " + r.StoppedAt.Add(r.Grace).UTC().Format(time.RFC3339) + " unless it exits"
+	default:
+		return "is being retired"
+	}
 }
 
 func (p *pool) status() PoolStatus {
@@ -195,8 +212,11 @@ func (sh *shift) course() (reason, hint string) {
 	switch {
 	case sh.drained():
 		return "the pool has drained", "Resume the pool to serve jobs again."
+	case sh.mode == ModeDraining && len(sh.records) == 0:
+		return "the pool is draining, and looks for what may be left", ""
 	case sh.mode == ModeDraining:
-		return "the pool is draining, with " + count(len(sh.records), "runner", "runners") + " left", ""
+		return fmt.Sprintf("the pool is draining, with %s left; %s %s",
+			count(len(sh.records), "runner", "runners"), sh.records[0].name(), sh.records[0].holdUp()), ""
 	case sh.mode == ModePaused:
 		return "the pool is paused", "Resume the pool to start runners again."
 	case sh.instances.good == 0 || sh.demandClock == 0:

@@ -63,7 +63,7 @@ const (
 	lostGrace = 2 * time.Minute
 	// strangerGrace is the stop grace of a runner that never connected, and so has no job.
 	strangerGrace = 30 * time.Second
-	// resignalAfter is how long a signalled runner stays idle before the signal counts as lost.
+	// resignalAfter is how long after its signal an idle runner proves that it was lost.
 	resignalAfter = 2 * time.Minute
 )
 
@@ -136,12 +136,16 @@ func (c *choice) limit(deadline time.Time, step Step, why Why) {
 func (c *choice) checkLimits(rules Rules) {
 	r := c.r
 	if r.Stopped() {
-		c.limit(r.StoppedAt.Add(r.Grace), Kill, WhyGraceOver)
+		// A job that began after the signal, which must have been lost, has its grace too.
+		c.limit(latest(r.StoppedAt, r.JobSince).Add(r.Grace), Kill, WhyGraceOver)
+		if r.Presence == PresenceAbsent {
+			c.limit(latest(r.StoppedAt, r.Since).Add(lostGrace), Kill, r.Why)
+		}
 		if !r.WasOnline {
 			c.limit(r.StoppedAt.Add(strangerGrace), Kill, r.Why)
 		}
 		if r.Presence == PresenceIdle {
-			c.limit(latest(r.Since, latest(r.StoppedAt, r.AgainAt)).Add(resignalAfter), StopAgain, Staying)
+			c.limit(latest(r.Since, latest(r.StoppedAt, r.AgainAt).Add(resignalAfter)), StopAgain, Staying)
 		}
 	}
 	if r.Busy() && rules.JobTimeout > 0 {
