@@ -1,0 +1,7 @@
+// Package e2e holds the tests that put everything together: a Manager, a provider,
+// its service's fake on a socket, a real backend, and stand-in runners.
+//
+// They always run on the process backend, and on Docker and Kubernetes when asked
+// to: see package testbed. Each provider has a test file here, and a role in the
+// program in directory standin.
+package e2e
