@@ -145,6 +145,11 @@ func (p *pool) demand() runner.Demand {
 			demand.Waiting++
 		}
 	}
+	for _, s := range p.seats {
+		if s.job == nil && s.presence == runner.PresenceBusy && !s.retired && !s.finished {
+			demand.Running++ // An inherited job.
+		}
+	}
 	return demand
 }
 
@@ -211,6 +216,7 @@ func (p *pool) finish(record runner.Record) *seat {
 }
 
 func (p *pool) tidy(s *seat) {
+	p.wake()
 	if s.retired && s.finished {
 		delete(p.seats, s.name)
 	}

@@ -1,0 +1,12 @@
+package direct
+
+// Retained counts the jobs, seats and keys that d holds.
+func Retained(d *Dispatcher) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	n := len(d.keys)
+	for _, p := range d.pools {
+		n += len(p.jobs) + len(p.seats)
+	}
+	return n
+}
