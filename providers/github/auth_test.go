@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/pem"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -147,6 +149,7 @@ func TestOneCASettingServesTheClientAndItsRunners(t *testing.T) {
 	fake := githubtest.NewServer(githubtest.Config{})
 	server := httptest.NewUnstartedServer(fake)
 	server.Config.SetKeepAlivesEnabled(false)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
 	defer fake.Close()

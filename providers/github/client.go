@@ -131,7 +131,7 @@ func NewClient(config Config) (*Client, error) {
 }
 
 func (c *Client) newREST(via http.RoundTripper, hint string) *restAPI {
-	client := gogithub.NewClient(&http.Client{Transport: withoutRateHeaders{via}})
+	client := gogithub.NewClient(&http.Client{Transport: withoutRateHeaders{via}, CheckRedirect: checkRedirect})
 	client.BaseURL = &url.URL{Scheme: c.scope.api.Scheme, Host: c.scope.api.Host, Path: c.scope.api.Path + "/"}
 	client.UserAgent = userAgent
 	return &restAPI{client: client, hint: hint}

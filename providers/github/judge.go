@@ -32,7 +32,7 @@ func (p *provider) Judge(ctx context.Context, r runner.Runner, tail []string) (r
 	switch {
 	case said.has(signJob):
 		return afterJob, nil
-	case r.Adopted && !said.whole:
+	case said.flooded, r.Adopted && !said.whole:
 		// A job may have begun unseen, and written these lines.
 		return runner.Verdict{}, nil
 	}

@@ -104,6 +104,7 @@ func TestJudgeDistrustsOutputThatAJobMayHaveWritten(t *testing.T) {
 		verdict, err := p.Describe().Judge.Judge(w.Context(), adopted, []string{deprecated})
 		require.NoError(w, err)
 		assert.Zero(w, verdict, "only a tail is known")
+		assert.Zero(w, judge(w.T, p, ended(0), strings.Repeat("x", 8<<20), deprecated), "a flood can push the job's start out of the log")
 	})
 }
 

@@ -3,6 +3,7 @@ package github
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"regexp"
 
@@ -16,7 +17,7 @@ const (
 	maxLine   = 4 << 10
 )
 
-// sign is something that the runner program says. Of two faults, the earlier here is the cause.
+// sign is something that the runner program says.
 type sign int
 
 const (
@@ -58,15 +59,15 @@ type output struct {
 	// lines holds the last line that showed each sign.
 	lines [signCount]string
 	empty bool
-	// whole says that the log was read from its start.
-	whole bool
+	// whole says that all of the log was read, and flooded that it is too long for that.
+	whole, flooded bool
 }
 
 func (o *output) has(s sign) bool { return o.lines[s] != "" }
 
 func (o *output) add(line string) {
 	o.empty = false
-	for s := signCount - 1; s >= 0; s-- {
+	for s := range signCount {
 		if !signPatterns[s].MatchString(line) {
 			continue
 		}
@@ -94,7 +95,8 @@ func readOutput(ctx context.Context, r runner.Runner, tail []string) *output {
 				o.add(string(line))
 			}
 		}
-		if o.whole = err == io.EOF && limited.N > 0; o.whole {
+		o.flooded = limited.N == 0
+		if o.whole = errors.Is(err, io.EOF) && !o.flooded; o.whole {
 			return o
 		}
 	}

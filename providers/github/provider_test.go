@@ -102,6 +102,18 @@ func TestBare404ProvesNoAbsence(t *testing.T) {
 	})
 }
 
+func TestOnlyGitHubsOwnAnswerConfirmsADelete(t *testing.T) {
+	for _, status := range []int{http.StatusOK, http.StatusMovedPermanently} {
+		withEachAPI(t, githubtest.Config{}, func(w world, a api, p runner.Provider) {
+			r := w.connect(p)
+			w.queue(1, "linux")
+			w.server.Inject(githubtest.Fault{Operation: a.remove, Status: status, Header: http.Header{"Location": {"?moved"}}})
+			_, err := p.Retire(w.Context(), r)
+			assert.ErrorIs(w, err, runner.ErrTemporary)
+		})
+	}
+}
+
 func TestFailedTokenExchangeIsNotTakenForADeletedRunner(t *testing.T) {
 	inWorld(t, githubtest.Config{}, func(w world) {
 		p := w.scaleSet()

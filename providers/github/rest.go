@@ -20,7 +20,8 @@ import (
 const (
 	pageSize = 100
 	// maxPages ends a list whose links go on for ever.
-	maxPages = 1000
+	maxPages     = 1000
+	maxRedirects = 5
 )
 
 // restAPI calls GitHub's REST API with one credential.
@@ -50,7 +51,7 @@ func (a *restAPI) send(ctx context.Context, call transport.Call, req *http.Reque
 	case err != nil:
 		return nil, transport.Unwrap(err)
 	}
-	return resp, decode(resp.Response, result)
+	return resp, cmp.Or(confirmDelete(resp.Response), decode(resp.Response, result))
 }
 
 func (a *restAPI) explain(resp *http.Response, err error) error {
@@ -69,6 +70,15 @@ func (a *restAPI) explain(resp *http.Response, err error) error {
 		}
 	}
 	return failure
+}
+
+// confirmDelete takes only GitHub's own 204 as proof of a delete, since a runner
+// is killed on the strength of it, and a proxy's page can come with a 200.
+func confirmDelete(resp *http.Response) error {
+	if resp.Request.Method == http.MethodDelete && resp.StatusCode != http.StatusNoContent {
+		return unusable(resp, "it does not confirm the delete")
+	}
+	return nil
 }
 
 // decode reads resp's JSON into result, if not nil. Unlike go-github, it refuses
@@ -115,6 +125,15 @@ func listAll[Page, Item any](ctx context.Context, api *restAPI, operation, path 
 			return nil, unusable(resp.Response, "the list has over 1,000 pages")
 		}
 	}
+}
+
+// checkRedirect follows a renamed repository. It refuses where net/http would
+// turn a write into a GET, whose success would pass for that of the write.
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	if req.Method != via[0].Method || len(via) > maxRedirects {
+		return http.ErrUseLastResponse
+	}
+	return nil
 }
 
 // withoutRateHeaders leaves rate limits to the transport. If go-github saw

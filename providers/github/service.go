@@ -172,7 +172,7 @@ func (s *service) send(ctx context.Context, base *url.URL, token string, r reque
 		}
 		return nil, refused(resp, problem.TypeName, problem.Message)
 	case resp.StatusCode == http.StatusNoContent, r.result == nil:
-		return resp, nil
+		return resp, confirmDelete(resp)
 	}
 	return resp, decode(resp, r.result)
 }
