@@ -124,6 +124,7 @@ func (p *Provider) Watch(ctx context.Context, req runner.WatchRequest, report fu
 			return nil
 		}
 		report(news)
+		p.reportOutcomes(ctx, req.Owner, news, report)
 
 		maxAge = p.config.IdleInterval
 		if time.Now().Before(briskUntil) || p.hasAgents(req.Owner) || news.Demand != nil && news.Demand.Waiting > 0 {
@@ -173,7 +174,6 @@ func (p *Provider) poll(ctx context.Context, owner runner.Owner, maxAge time.Dur
 		}
 		news.Registrations = p.registrations(owner, agents, nil)
 	}
-	news.Outcomes = p.settle(ctx, owner, news.Registrations)
 	if queueErr == nil {
 		demand := p.demand(owner, queue, agents)
 		demand.Credential, news.Problem = p.credential(ctx, owner, p.hasAgents(owner))

@@ -15,8 +15,11 @@ const (
 	maxOpenJobs  = 8
 	maxSeenJobs  = 4096
 	maxLineBytes = 16 << 10
-	// maxAsks bounds the questions on one job, and those of one round of the watcher.
+	// maxAsks bounds the questions on one job.
 	maxAsks = 8
+	// These bound the questions of one round of the watcher, for which the next poll waits.
+	maxRoundAsks  = 16
+	settleTimeout = 5 * time.Second
 )
 
 // jobLog holds the jobs that a runner's log has named. Provider.mu guards it.
@@ -34,11 +37,12 @@ type openJob struct {
 	asks int
 }
 
+// current returns the oldest open job, so that none is shown before the outcome of the one before.
 func (l *jobLog) current() runner.Job {
 	if len(l.open) == 0 {
 		return runner.Job{}
 	}
-	return l.open[len(l.open)-1].job
+	return l.open[0].job
 }
 
 // see reports whether job is new.
@@ -153,6 +157,19 @@ func (p *Provider) scan(ctx context.Context, r runner.Runner, follow bool, found
 	return lines.Err()
 }
 
+// reportOutcomes follows a poll's news, so that no demand waits for an outcome.
+func (p *Provider) reportOutcomes(ctx context.Context, owner runner.Owner, polled runner.ProviderNews, report func(runner.ProviderNews)) {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	outcomes := p.settle(ctx, owner, polled.Registrations)
+	if len(outcomes) == 0 {
+		return
+	}
+	report(runner.ProviderNews{Outcomes: outcomes, Problem: polled.Problem})
+	// Agents that have gone on to another job can now show it.
+	report(runner.ProviderNews{Registrations: p.registrations(owner, p.agents.Last(), nil), Problem: polled.Problem})
+}
+
 // settle returns the outcomes of the jobs that agents have finished and outlived.
 func (p *Provider) settle(ctx context.Context, owner runner.Owner, online []runner.Registration) []runner.Outcome {
 	var outcomes []runner.Outcome
@@ -169,7 +186,7 @@ func (p *Provider) settle(ctx context.Context, owner runner.Owner, online []runn
 		}
 		p.mu.Unlock()
 		for _, job := range finished {
-			if asks++; asks > maxAsks {
+			if asks++; asks > maxRoundAsks || ctx.Err() != nil {
 				return outcomes
 			}
 			if outcome := p.ask(ctx, agent.Name, m, job); outcome != nil {

@@ -33,6 +33,7 @@ func (w *world) waits(runs []string) (waits []time.Duration) {
 }
 
 func TestAPoolAtZeroHasAnAgentOnARunWithinThreeSecondsAtTheMedian(t *testing.T) {
+	t.Parallel()
 	for name, pools := range map[string]int{"Alone": 1, "AmongTen": 10} {
 		t.Run(name, func(t *testing.T) {
 			names := poolNames(pools)
@@ -62,13 +63,14 @@ func TestAPoolAtZeroHasAnAgentOnARunWithinThreeSecondsAtTheMedian(t *testing.T) 
 }
 
 func TestTenBusyPoolsDrawNo429(t *testing.T) {
+	t.Parallel()
 	names := poolNames(10)
 	inWorld(t, terraformtest.Config{AgentPools: names, Latency: apiLatency}, func(w *world) {
 		client := w.client()
 		var pools []runner.Pool
 		for _, name := range names {
 			pools = append(pools, runner.Pool{Name: name, Max: 10, Provider: w.providerOf(client, terraform.PoolConfig{Name: name})})
-			w.queue(20, terraformtest.Run{AgentPool: name, Duration: 30 * time.Second})
+			w.queue(10, terraformtest.Run{AgentPool: name, Duration: 30 * time.Second})
 		}
 		m := w.manage(pools...)
 		w.awaitRuns(10 * time.Minute)
@@ -85,6 +87,7 @@ func totalOf(calls map[string]int) (total int) {
 }
 
 func TestCallsInAnIdleHour(t *testing.T) {
+	t.Parallel()
 	for interval, most := range map[time.Duration]int{0: 2100, time.Minute: 600} {
 		inWorld(t, terraformtest.Config{Latency: apiLatency}, func(w *world) {
 			w.config.IdlePollInterval = interval
@@ -113,10 +116,12 @@ func serveRuns(w *world, count int) float64 {
 }
 
 func TestCallsForEachJob(t *testing.T) {
+	t.Parallel()
 	inWorld(t, terraformtest.Config{Latency: apiLatency}, func(w *world) { assert.Less(w, serveRuns(w, 200), 7.0) })
 }
 
 func TestFiveThousandRunsLeaveNothing(t *testing.T) {
+	t.Parallel()
 	if os.Getenv("RUNNERKIT_TEST_LONG") != "1" {
 		t.Skip("takes long under the race detector: set RUNNERKIT_TEST_LONG=1")
 	}

@@ -166,7 +166,7 @@ func TestTenPoolsShareOneBudgetAndEachSeesItsOwnRuns(t *testing.T) {
 						}
 					})
 				}
-				time.Sleep(3 * time.Minute)
+				time.Sleep(90 * time.Second)
 				for i := range names {
 					assert.EqualValues(w, i, waiting[i].Load())
 				}

@@ -50,11 +50,25 @@ func newRunFeed(client *Client) *runFeed {
 		client: client, limiter: rate.NewLimiter(rate.Every(client.config.PollInterval), 1),
 		members: map[*service]member{}, warned: map[string]bool{},
 	}
-	f.all = agentpool.NewShared(f.pace, func(ctx context.Context) (queues, error) { return f.read(ctx, f.memberPools()) })
+	f.all = agentpool.NewShared(f.paceTogether, func(ctx context.Context) (queues, error) { return f.read(ctx, f.memberPools()) })
 	return f
 }
 
 func (f *runFeed) pace(ctx context.Context) error { return wait(ctx, f.limiter) }
+
+// paceTogether sends away the callers that were already in line when a read failed to name pools.
+func (f *runFeed) paceTogether(ctx context.Context) error {
+	if f.apart() {
+		return errUnattributed
+	}
+	return f.pace(ctx)
+}
+
+func (f *runFeed) apart() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return time.Now().Before(f.apartUntil)
+}
 
 // queue returns the count of the runs of pool, which is s's.
 func (f *runFeed) queue(ctx context.Context, s *service, pool poolModel, maxAge time.Duration) (agentpool.Queue, error) {
@@ -62,13 +76,10 @@ func (f *runFeed) queue(ctx context.Context, s *service, pool poolModel, maxAge 
 	f.members[s] = member{pool: pool, askedAt: time.Now()}
 	f.mu.Unlock()
 	for {
-		f.mu.Lock()
 		source := f.all
-		if time.Now().Before(f.apartUntil) {
+		if f.apart() {
 			source = s.ownRuns
 		}
-		f.mu.Unlock()
-
 		counts, at, err := source.Get(ctx, maxAge)
 		if queue, covered := counts[pool.ID]; covered {
 			queue.At = at

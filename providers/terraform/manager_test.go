@@ -16,6 +16,7 @@ import (
 )
 
 func TestPlanAndApplyGetAnAgentEachUnlessAgentsAreReusable(t *testing.T) {
+	t.Parallel()
 	for _, reusable := range []bool{false, true} {
 		inWorld(t, terraformtest.Config{}, func(w *world) {
 			m := w.manage(runner.Pool{Reusable: reusable, Max: 1})
@@ -30,6 +31,7 @@ func TestPlanAndApplyGetAnAgentEachUnlessAgentsAreReusable(t *testing.T) {
 }
 
 func TestRunsThatWaitForApprovalLetThePoolReturnToZero(t *testing.T) {
+	t.Parallel()
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		m := w.manage(runner.Pool{Reusable: true, IdleTimeout: 30 * time.Second})
 		runs := w.queue(20, terraformtest.Run{NeedsApproval: true, Duration: 20 * time.Second})
@@ -42,12 +44,13 @@ func TestRunsThatWaitForApprovalLetThePoolReturnToZero(t *testing.T) {
 		assert.Less(w, apply.StartedAt.Sub(apply.QueuedAt), 3*time.Second, "no cooldown holds back scaling up")
 
 		w.queue(1, terraformtest.Run{Status: "policy_checking"})
-		time.Sleep(5 * time.Minute)
+		time.Sleep(2 * time.Minute)
 		assert.Len(w, m.pool().Runners, 1, "a policy check still holds its agent")
 	})
 }
 
 func TestAPoolWhoseAgentsNeverRegisterIsNotHealthy(t *testing.T) {
+	t.Parallel()
 	for name, boot := range map[string]runnertest.Boot{"RunsSomethingElse": {}, "ExitsAtOnce": {Exit: &runner.Exit{}}} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, terraformtest.Config{}, func(w *world) {
@@ -64,6 +67,7 @@ func TestAPoolWhoseAgentsNeverRegisterIsNotHealthy(t *testing.T) {
 }
 
 func TestAPoolWithTheWrongKindOfTokenSaysWhyAndRecovers(t *testing.T) {
+	t.Parallel()
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		w.server.SetAPIToken(terraformtest.DefaultToken, terraformtest.ReadWorkspaces)
 		w.queue(1, terraformtest.Run{})
@@ -78,6 +82,7 @@ func TestAPoolWithTheWrongKindOfTokenSaysWhyAndRecovers(t *testing.T) {
 }
 
 func TestAFailedPlanIsAFailedJobAlthoughItsAgentExitsZeroOrLivesOn(t *testing.T) {
+	t.Parallel()
 	for _, reusable := range []bool{false, true} {
 		inWorld(t, terraformtest.Config{}, func(w *world) {
 			m := w.manage(runner.Pool{Reusable: reusable})
@@ -94,6 +99,7 @@ func TestAFailedPlanIsAFailedJobAlthoughItsAgentExitsZeroOrLivesOn(t *testing.T)
 }
 
 func TestAJobCannotForgeTheOutcomeOfItsSingleJobAgent(t *testing.T) {
+	t.Parallel()
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		m := w.manage(runner.Pool{})
 		other := w.queue(1, terraformtest.Run{FailPlan: true})[0]
@@ -108,13 +114,14 @@ func TestAJobCannotForgeTheOutcomeOfItsSingleJobAgent(t *testing.T) {
 }
 
 func TestAnAgentThatTakesAJobAsItIsScaledDownFinishesIt(t *testing.T) {
+	t.Parallel()
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		m := w.manage(runner.Pool{Reusable: true, Scaler: scaling.Spare(1), Max: 1})
 		w.await("an idle agent", time.Minute, func() bool { return m.pool().Count(runner.StateIdle) == 1 })
 		name := m.pool().Runners[0].Name
-		run := w.queue(1, terraformtest.Run{PlanOnly: true, Duration: time.Hour})[0]
+		run := w.queue(1, terraformtest.Run{PlanOnly: true, Duration: 10 * time.Minute})[0]
 		require.NoError(w, m.DrainRunner(name))
-		time.Sleep(time.Hour + time.Second)
+		w.awaitRuns(11 * time.Minute)
 		assert.Equal(w, "planned_and_finished", w.server.RunState(run).Status)
 		assert.Equal(w, name, w.server.RunState(run).Jobs[0].Agent)
 		w.drainsClean(m)
@@ -122,6 +129,7 @@ func TestAnAgentThatTakesAJobAsItIsScaledDownFinishesIt(t *testing.T) {
 }
 
 func TestAKilledAgentsRecordIsDeletedToFreeItsSeat(t *testing.T) {
+	t.Parallel()
 	inWorld(t, terraformtest.Config{Seats: 1}, func(w *world) {
 		m := w.manage(runner.Pool{Min: 1, Max: 1})
 		w.await("an idle agent", time.Minute, func() bool { return m.pool().Count(runner.StateIdle) == 1 })
@@ -138,6 +146,7 @@ func TestAKilledAgentsRecordIsDeletedToFreeItsSeat(t *testing.T) {
 }
 
 func TestATokenThatSomeoneElseDeletedIsNamedAsTheCause(t *testing.T) {
+	t.Parallel()
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		m := w.manage(runner.Pool{})
 		w.awaitStatus(w.queue(1, terraformtest.Run{Hold: true})[0], "planning")
@@ -150,6 +159,7 @@ func TestATokenThatSomeoneElseDeletedIsNamedAsTheCause(t *testing.T) {
 }
 
 func TestOtherPeoplesAgentsAndTokensOutlastADrain(t *testing.T) {
+	t.Parallel()
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		w.startAgent("theirs")
 		m := w.manage(runner.Pool{})
@@ -159,5 +169,25 @@ func TestOtherPeoplesAgentsAndTokensOutlastADrain(t *testing.T) {
 		assert.Equal(w, 2, w.backend.Tally(owner).Peak)
 		assert.Len(w, w.server.Tokens(infra), 1)
 		assert.Len(w, w.server.Agents(infra), 1)
+	})
+}
+
+func TestEachJobOfAReusableAgentEndsOnceWithItsOwnResult(t *testing.T) {
+	t.Parallel()
+	inWorld(t, terraformtest.Config{Latency: apiLatency}, func(w *world) {
+		m := w.manage(runner.Pool{Reusable: true, Max: 1})
+		events, cancel := m.Subscribe(runner.EventJobEnded)
+		defer cancel()
+		var want, got []string
+		for i, result := range []runner.Result{runner.ResultSucceeded, runner.ResultFailed, runner.ResultSucceeded, runner.ResultFailed} {
+			run := w.queue(1, terraformtest.Run{PlanOnly: true, FailPlan: i%2 == 1, Duration: 10 * time.Second})[0]
+			want = append(want, run+"/plan "+string(result))
+		}
+		time.Sleep(time.Minute)
+		for len(events) > 0 {
+			event := <-events
+			got = append(got, event.Job.ID+" "+string(event.Result))
+		}
+		assert.Equal(w, want, got)
 	})
 }

@@ -60,6 +60,7 @@ func (c *crasher) hook(_ context.Context, call fault.Call) fault.Fault {
 }
 
 func TestACrashAtAnyStepOfARotationLosesNoRunAndLeavesNoToken(t *testing.T) {
+	t.Parallel()
 	shared, moments := terraform.PoolConfig{SharedToken: true}, int64(0)
 	for crashed := true; crashed && !t.Failed(); {
 		moments++
@@ -103,6 +104,7 @@ func TestACrashAtAnyStepOfARotationLosesNoRunAndLeavesNoToken(t *testing.T) {
 }
 
 func TestRunsSurviveRotationScaleDownRestartsAndLostReplies(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct{ shared, reusable bool }{
 		"OwnTokens": {}, "OwnTokensReusable": {reusable: true}, "SharedToken": {shared: true}, "SharedTokenReusable": {true, true},
 	} {
