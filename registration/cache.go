@@ -34,9 +34,10 @@ type Cache struct {
 // NewCache returns a Cache that loads from source when first asked.
 func NewCache(source Source) *Cache { return &Cache{source: source} }
 
-// Get returns a credential that has not expired. It renews one that has less
-// than five minutes or half of its life left, and reloads one with no expiry
-// each minute. If that fails, the old credential serves until it expires.
+// Get returns a current credential, or the source's latest if that has already
+// expired, since this host's clock may be wrong. It renews one that has less than
+// five minutes or half of its life left, and reloads one with no expiry each
+// minute. If that fails, the old credential serves until it expires.
 func (c *Cache) Get(ctx context.Context) (Credential, error) {
 	if current, fresh := c.peek(); fresh {
 		return current, nil

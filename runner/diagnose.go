@@ -30,12 +30,16 @@ func runnerFault(r *record, verdict Verdict, s *settings) (d *Diagnosis, named b
 	// The backend's finding then belongs to the job.
 	jobSettled := verdict.Ending == EndingWorked && last != nil && (last.Result == ResultSucceeded || last.Result == ResultFailed)
 	neverRan := instance.StartedAt.IsZero() && instance.Exit == nil
+	// A runner can have died, unseen, before it was asked to leave.
+	asked := instance.EndedAt.IsZero() || !instance.EndedAt.Before(r.askedAt)
 	switch {
 	case r.startErr != nil:
 		return r.startErr.diagnosis.clone(), true
 	case r.Failing && r.Why >= plan.WhyJobTimeout:
 		return limitFault(r, s), true
-	case !r.Failing && (r.Retired || r.Killing || r.Stopped() && r.Why != plan.WhyStopped && neverRan):
+	case !r.Failing && asked && (r.Retired || r.Killing || r.Stopped() && r.Why != plan.WhyStopped && neverRan):
+		return nil, false
+	case r.Leaving() && !r.Adopted && !r.wasLive && instance.Phase == PhaseGone: // Its launch was cut off.
 		return nil, false
 	case instance.Problem != nil && !jobSettled:
 		return instance.Problem.clone(), true
@@ -45,7 +49,7 @@ func runnerFault(r *record, verdict Verdict, s *settings) (d *Diagnosis, named b
 		return silenceFault(r, s), false
 	case verdict.Ending == EndingFailed, r.Failing && !r.WasBusy:
 		return exitFault(instance), instance.Exit == nil
-	case verdict.Ending != EndingUnknown, r.Stopped():
+	case verdict.Ending != EndingUnknown, r.Stopped() && asked:
 		return nil, false
 	case instance.Exit == nil && !r.Spent, instance.Exit != nil && instance.Exit.Code != 0:
 		return exitFault(instance), instance.Exit == nil

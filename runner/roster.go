@@ -30,6 +30,8 @@ type record struct {
 	quiet bool
 	// wasLive says that the instance was seen pending or running.
 	wasLive bool
+	// askedAt is when the provider was last asked to retire it alive.
+	askedAt time.Time
 
 	jobs      jobLog
 	failed    bool

@@ -186,6 +186,9 @@ func (sh *shift) mark(r *record) stepFunc {
 }
 
 func (sh *shift) retire(r *record) stepFunc {
+	if !r.Ended() {
+		r.askedAt = sh.now
+	}
 	return func(ctx context.Context, s *settings, view Runner) (func(), error) {
 		answer, err := ask(ctx, s.provider, "retire the runner", func(ctx context.Context) (Retirement, error) {
 			return s.Provider.Retire(ctx, view)

@@ -215,7 +215,7 @@ func (c *choice) tend(rules Rules) {
 		c.try(Confirm)
 	}
 	// These end by themselves, and a signal could only do harm.
-	working := r.Busy() && !rules.Reusable && !r.useless() || r.Bound && !r.WasOnline
+	working := !r.useless() && (r.Busy() && !rules.Reusable || r.Bound && !r.WasOnline)
 	switch {
 	case !r.Leaving(), working && !r.Dismissed && !r.Failing:
 	case r.Failing && !r.Concluded() && (r.RetireTried || r.Stopped()):

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/runnerkit/runnerkit/providers/fake"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 )
@@ -120,7 +121,7 @@ func (w *world) checkWrite(caller *manager, call fault.Call) {
 	}
 	instance, exists := w.backend.Instance(call.Name)
 	switch {
-	case call.Op == fault.Retire && exists && instance.Phase <= runner.PhaseRunning:
+	case call.Op == fault.Retire && exists && (instance.Phase <= runner.PhaseRunning || instance.EndedAt.Equal(time.Now())):
 		w.edit(call.Name, func(f *facts) { f.asked = true })
 	case call.Op == fault.Remove && exists && instance.Phase <= runner.PhaseEnded && !w.factsOf(call.Name).finished:
 		w.violate("the final record comes before the removal: %s", call.Name)
@@ -153,8 +154,9 @@ func (w *world) mayLookFailed(record runner.Record) bool {
 	switch record.Diagnosis.Cause {
 	case runner.CauseRateLimited:
 		return true // Another call's limit held back its registration.
-	case runner.CauseCredentialRejected:
-		return w.factsOf(record.Name).asked // It was deregistered, and the answer was lost.
+	case runner.CauseCredentialRejected, runner.CauseExited:
+		// It was deregistered before it connected, and the answer was lost.
+		return w.factsOf(record.Name).asked && !record.WasOnline && w.site(record.Owner.Pool).config.Style == fake.DeregisterFirst
 	case runner.CauseVanished:
 		return w.backendConfig.LikePods && w.factsOf(record.Name).asked // The mark of its stop went with it.
 	default:
