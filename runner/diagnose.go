@@ -33,7 +33,7 @@ func runnerFault(r *record, verdict Verdict, s *settings) (d *Diagnosis, named b
 	// A runner can have died, unseen, before it was asked to leave.
 	asked := instance.EndedAt.IsZero() || !instance.EndedAt.Before(r.askedAt)
 	switch {
-	case r.startErr != nil:
+	case r.startErr != nil && !jobSettled:
 		return r.startErr.diagnosis.clone(), true
 	case r.Failing && r.Why >= plan.WhyJobTimeout:
 		return limitFault(r, s), true

@@ -17,6 +17,7 @@ const (
 	// EventJobStarted means that a runner took Job.
 	EventJobStarted EventKind = "job_started"
 	// EventJobEnded means that Job ended with Result. A failed one has a Diagnosis.
+	// A result that the provider gives very late follows an unknown one.
 	EventJobEnded EventKind = "job_ended"
 	// EventPoolScaled means that the pool now wants Desired runners, for the reason in Message.
 	EventPoolScaled EventKind = "pool_scaled"

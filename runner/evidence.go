@@ -2,6 +2,7 @@ package runner
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -37,6 +38,9 @@ func gather(ctx context.Context, s *settings, view Runner, judge bool) (found ev
 		return err
 	})
 	if found.instance.Phase >= view.Instance.Phase && found.instance.Phase < PhaseGone {
+		if view.Ended {
+			found.instance.Problem = cmp.Or(found.instance.Problem, view.Instance.Problem)
+		}
 		view.Instance, view.Ended = found.instance, found.instance.Phase == PhaseEnded
 	}
 	if view.Logs != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -237,4 +238,24 @@ func TestAFailedLookRemovesNoIdleRunner(t *testing.T) {
 		assert.Equal(s, runner.CauseUnreachable, events[0].Diagnosis.Cause)
 		assert.Nil(s, events[1].Diagnosis)
 	})
+}
+
+func TestAnOutcomeThatLagsTheExitIsStillReported(t *testing.T) {
+	for lag, results := range map[time.Duration][]runner.Result{time.Second: {"failed"}, time.Minute: {"unknown", "failed"}} {
+		inScene(t, fake.Config{NoJudge: true}, func(s *scene) {
+			s.run(s.pool("linux"))
+			s.provider.Queue("linux", fake.Job{Duration: time.Hour, Fail: true, Output: "oops"})
+			s.pass(time.Minute)
+			s.provider.Faults().Inject(fault.News, 0, fault.Fault{Delay: lag})
+			s.pass(2 * time.Hour)
+
+			var got []runner.Result
+			for _, event := range received(s.jobEvents)[1:] {
+				got = append(got, event.Result)
+			}
+			assert.Equal(s, results, got)
+			assert.Equal(s, runner.CauseJobFailed, s.failure("linux").Cause)
+			assert.Equal(s, lag == time.Second, slices.Contains(s.failure("linux").LogTail, "oops"))
+		})
+	}
 }

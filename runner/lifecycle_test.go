@@ -195,7 +195,7 @@ func TestTheFinishHookIsRetriedWhileTheLogExists(t *testing.T) {
 			return errors.New("the archive is down")
 		}
 		s.run(pool)
-		s.provider.Queue("linux", fake.Job{Output: "hello"})
+		s.provider.Queue("linux", fake.Job{Duration: time.Second, Output: "hello"})
 		s.pass(time.Minute)
 		require.Len(s, logs, 3)
 		assert.Contains(s, logs[2], "hello")

@@ -28,8 +28,8 @@ type record struct {
 	unfollow context.CancelFunc
 	// quiet marks a name that was removed and then listed again, most likely by a stale list.
 	quiet bool
-	// wasLive says that the instance was seen pending or running.
-	wasLive bool
+	// wasLive says that the instance was seen pending or running, and wasFree without a job.
+	wasLive, wasFree bool
 	// askedAt is when the provider was last asked to retire it alive.
 	askedAt time.Time
 

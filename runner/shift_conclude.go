@@ -15,6 +15,8 @@ const (
 	longestPace       = 5 * time.Second
 	// shortLife is the age below which a runner that ends without a job slows its successor.
 	shortLife = time.Minute
+	// outcomePatience is how long the log of an ended runner is kept for news of its job.
+	outcomePatience = 5 * time.Second
 )
 
 func (sh *shift) examine(r *record) stepFunc {
@@ -31,6 +33,9 @@ func (sh *shift) examine(r *record) stepFunc {
 
 func (sh *shift) conclude(r *record) stepFunc {
 	started := r.registered
+	if r.startErr != nil {
+		r.instance.Problem = r.startErr.diagnosis // So that the judge can blame the job.
+	}
 	return func(ctx context.Context, s *settings, view Runner) (func(), error) {
 		var found evidence
 		if started {
@@ -54,8 +59,13 @@ func (sh *shift) takeEvidence(r *record, found evidence) {
 
 // judge settles how r ended, and reports that and its jobs.
 func (sh *shift) judge(r *record, found evidence) {
-	if outcome := found.verdict.Outcome; outcome != nil {
+	switch outcome, log := found.verdict.Outcome, &r.jobs; {
+	case outcome == nil:
+	case outcome.Result != ResultUnknown && outcome.Result != "":
 		sh.endJob(r, *outcome)
+	case !log.ended.has(outcome.Job.ID, !sh.settings.Reusable):
+		log.current, log.open = outcome.Job.over(log.current), true
+		sh.noteWork(r)
 	}
 	if found.verdict.Ending == EndingWorked {
 		sh.noteWork(r)
@@ -64,14 +74,14 @@ func (sh *shift) judge(r *record, found evidence) {
 		r.failed, r.diagnosis = true, fault
 		sh.addFailure(r, r.jobs.latest(), fault)
 	}
-	if r.jobs.open && r.Doomed() {
-		outcome := Outcome{Job: r.jobs.current, Result: ResultUnknown}
-		if r.failed && r.Busy() {
-			outcome.Result = ResultFailed
-		}
-		sh.endJob(r, outcome)
+	if r.jobs.open && r.Doomed() && r.failed && r.Busy() {
+		sh.endJob(r, Outcome{Job: r.jobs.current, Result: ResultFailed})
 	}
-	r.ConcludedAt, r.Keep = sh.now, r.instance.Exit != nil && (r.failed || r.Unexamined || r.diagnosis != nil)
+	if unsettled := r.jobs.open || r.WasBusy && r.jobs.last == nil; unsettled && r.Ended() && sh.settings.providerInfo.Watcher != nil {
+		r.OutcomeBy = sh.now.Add(outcomePatience)
+	}
+	r.jobs.tail = found.tail
+	r.ConcludedAt = sh.now
 	sh.explainJobs(r, found.tail)
 	if r.failed {
 		sh.show(r)
@@ -100,12 +110,14 @@ func (sh *shift) learnFrom(r *record) {
 	if r.failed {
 		cause = r.diagnosis.Cause
 	}
-	if cause != CauseAborted {
+	hadJob := r.WasBusy || r.Spent
+	failedStart := !hadJob && cause != CauseAborted && cause != CauseEvicted && cause != CauseVanished
+	if cause != CauseAborted && !failedStart {
 		sh.lost = streak{count: sh.lost.count + 1, last: r.diagnosis, at: sh.now}
 	}
 	switch {
-	case r.WasBusy || r.Spent || r.Leaving() && r.Why != plan.WhyStopped && !r.failed:
-	case cause != CauseAborted && cause != CauseEvicted && cause != CauseVanished:
+	case hadJob || r.Leaving() && r.Why != plan.WhyStopped && !r.failed:
+	case failedStart:
 		sh.gate.Failures++
 		sh.startFault, sh.startErr = r.diagnosis, r.startErr
 		sh.gate.Setback(sh.now, r.CreatedAt, retryAt(sh.lastStartErr()), func(waves int) time.Duration {
@@ -117,6 +129,7 @@ func (sh *shift) learnFrom(r *record) {
 }
 
 func (sh *shift) report(r *record) stepFunc {
+	sh.closeJob(r)
 	record := Record{Diagnosis: r.diagnosis.clone()}
 	if r.jobs.last != nil {
 		record.Outcome = new(*r.jobs.last)

@@ -17,6 +17,8 @@ type jobLog struct {
 	last    *Outcome
 	// unexplained are the failed jobs that await their evidence.
 	unexplained []Outcome
+	// tail is the evidence for an outcome that comes after the runner's end.
+	tail []string
 }
 
 // endedJobs holds the IDs of a runner's latest jobs, so that repeats are dropped.
@@ -61,19 +63,25 @@ func (sh *shift) startJob(r *record, job Job) {
 		r.JobSince, r.Anonymous = log.current.StartedAt, log.current.ID == ""
 		return
 	}
-	if log.open {
-		log.open = false
-		sh.publishJobEnd(r, Outcome{Runner: r.name(), Job: log.current, Result: ResultUnknown}, nil)
-	}
+	sh.closeJob(r)
 	if r.Bound && job.StartedAt.IsZero() {
 		job.StartedAt = r.instance.StartedAt
 	}
+	r.JobFound = r.Adopted && !r.WasBusy && !r.wasFree && job.StartedAt.IsZero()
 	job.StartedAt = cmp.Or(job.StartedAt, sh.now)
 	log.current, log.open, r.diagnosis = job, true, nil
 	r.JobSince, r.Anonymous, r.Spent = job.StartedAt, job.ID == "", false
 	sh.noteWork(r)
 	sh.show(r)
 	sh.publishFor(r, Event{Kind: EventJobStarted, Job: &job})
+}
+
+// closeJob reports the end of a job whose outcome has not come. It may yet.
+func (sh *shift) closeJob(r *record) {
+	if log := &r.jobs; log.open {
+		log.open, log.last = false, &Outcome{Runner: r.name(), Job: log.current, Result: ResultUnknown}
+		sh.publishJobEnd(r, *log.last, nil)
+	}
 }
 
 // reprieve takes back the giving up of a runner that turns out to work.
@@ -94,6 +102,7 @@ func (sh *shift) noteWork(r *record) {
 
 // comeFree notes that r has no job. The last one stays open, since its outcome may follow.
 func (sh *shift) comeFree(r *record) {
+	r.wasFree = true
 	if r.Busy() {
 		r.JobSince, r.Since = time.Time{}, sh.now
 		r.tries[plan.Retire], r.RetryAt[plan.Retire] = 0, sh.now
@@ -144,12 +153,12 @@ func (sh *shift) endJob(r *record, outcome Outcome) {
 	if outcome.Result != ResultCancelled {
 		sh.noteWork(r)
 	}
-	log.ended, log.last = log.ended.with(outcome.Job.ID), &outcome
+	log.ended, log.last, r.OutcomeBy = log.ended.with(outcome.Job.ID), &outcome, time.Time{}
 	if outcome.Result == ResultFailed && !r.Concluded() {
 		log.unexplained, r.Unexamined = append(log.unexplained, outcome), true
 		return
 	}
-	sh.explainJob(r, outcome, nil)
+	sh.explainJob(r, outcome, log.tail)
 }
 
 // explainJobs reports r's failed jobs, now that their evidence is in.

@@ -46,8 +46,8 @@ type launchError struct {
 	diagnosis *Diagnosis
 }
 
-func (e *launchError) Error() string { return e.diagnosis.Message }
-func (e *launchError) Unwrap() error { return e.err }
+func (e *launchError) Error() string   { return e.diagnosis.Message }
+func (e *launchError) Unwrap() []error { return []error{e.diagnosis, e.err} }
 
 func newLaunchError(err error, t Template) *launchError {
 	d, redactor := Diagnose(err).clone(), redact.New(t.SecretValues()...)
@@ -198,7 +198,7 @@ func (sh *shift) confirmInstance(r *record, instance Instance) {
 	if instance.Phase < PhaseEnded {
 		r.Missing, r.quiet = false, false
 	}
-	if r.startErr != nil && r.Phase == plan.PhasePending && !errors.As(r.startErr, new(*Diagnosis)) {
+	if r.startErr != nil && r.Phase == plan.PhasePending && !errors.As(r.startErr.err, new(*Diagnosis)) {
 		r.startErr = nil // The start took effect after all.
 	}
 	if r.Adopted && !r.wasLive && !r.Concluded() && (r.quiet || r.Phase == plan.PhaseGone && r.instance.Exit == nil) {

@@ -44,6 +44,7 @@ func (sh *shift) advanceRunner(r *record) {
 func (sh *shift) refresh(r *record) {
 	labels, s := &r.instance.Labels, sh.settings
 	r.Bound, r.Grace = labels.Job != "", cmp.Or(labels.StopGrace, s.StopGrace)
+	r.Keep = r.diagnosis != nil && r.instance.Exit != nil && (r.failed || !s.Reusable)
 	r.Outdated = labels.Revision != s.revision
 	r.OldCredential = sh.demand.Credential != "" && labels.Credential != "" && labels.Credential != sh.demand.Credential
 	if r.WasOnline && !r.Outdated && !sh.proven {

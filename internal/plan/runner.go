@@ -47,6 +47,8 @@ type Runner struct {
 
 	Adopted, Bound     bool
 	WasOnline, WasBusy bool
+	// JobFound says that its job was found under way, and may be older than JobSince.
+	JobFound bool
 	// Anonymous says that its job has no ID, so that one cannot be told from the next.
 	Anonymous bool
 	// Spent says that it has served its one job.
@@ -80,6 +82,8 @@ type Runner struct {
 	// Keep says that it exited badly, and is worth examining.
 	Keep bool
 
+	// OutcomeBy is until when the final record waits for the outcome of its job.
+	OutcomeBy                       time.Time
 	ConcludedAt                     time.Time
 	Reported, Removed, Deregistered bool
 

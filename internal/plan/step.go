@@ -136,8 +136,7 @@ func (c *choice) limit(deadline time.Time, step Step, why Why) {
 func (c *choice) checkLimits(rules Rules) {
 	r := c.r
 	if r.Stopped() {
-		// A job that began after the signal, which must have been lost, has its grace too.
-		c.limit(latest(r.StoppedAt, r.JobSince).Add(r.Grace), Kill, WhyGraceOver)
+		c.limit(r.graceBegins().Add(r.Grace), Kill, WhyGraceOver)
 		if r.Presence == PresenceAbsent {
 			c.limit(latest(r.StoppedAt, r.Since).Add(lostGrace), Kill, r.Why)
 		}
@@ -166,6 +165,15 @@ func (c *choice) checkLimits(rules Rules) {
 	case r.Bound && !r.Busy() && !r.Leaving():
 		c.limit(r.Since.Add(rules.StartTimeout), Leave, WhyUseless)
 	}
+}
+
+// graceBegins gives a whole grace also to a job that is known to have begun after
+// the signal, which must then have been lost.
+func (r *Runner) graceBegins() time.Time {
+	if r.JobFound {
+		return r.StoppedAt
+	}
+	return latest(r.StoppedAt, r.JobSince)
 }
 
 func (c *choice) checkJobTime(rules Rules) {
@@ -205,7 +213,7 @@ func (c *choice) checkFreshness(rules Rules) {
 // tend does the chores of a live runner.
 func (c *choice) tend(rules Rules) {
 	r := c.r
-	if r.Unexamined {
+	if r.Unexamined && r.Phase == PhaseRunning { // A backend that lags has no log yet.
 		c.try(Examine)
 	}
 	if rules.MarksBusy && r.Marked != r.Busy() && (r.Busy() || rules.Reusable) {
@@ -239,7 +247,9 @@ func (c *choice) tearDown(rules Rules) {
 	case !r.RetireTried:
 		c.decide(Retire, Staying)
 	case !r.Reported:
-		c.decide(Report, Staying)
+		if rules.Aborting || c.reached(r.OutcomeBy) {
+			c.decide(Report, Staying)
+		}
 	case r.Removed && r.Deregistered:
 		c.decide(Forget, Staying)
 	default:
