@@ -1,0 +1,111 @@
+package dashboard
+
+import (
+	"sync"
+	"time"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+const (
+	sampleInterval = 2 * time.Second
+	historyKept    = time.Hour
+	// pointsSent bounds a chart's points; a screen has no room for more.
+	pointsSent = 300
+)
+
+// load is a pool's waiting jobs and its runners, in the groups that the page shows.
+type load struct {
+	Waiting  int32 `json:"waiting"`
+	Busy     int32 `json:"busy"`
+	Idle     int32 `json:"idle"`
+	Starting int32 `json:"starting"`
+	Leaving  int32 `json:"leaving"`
+}
+
+func loadOf(pool runner.PoolStatus) load {
+	count := func(state runner.State) int32 { return int32(pool.Count(state)) }
+	return load{
+		Waiting: int32(pool.Waiting), Busy: count(runner.StateBusy), Idle: count(runner.StateIdle),
+		Starting: count(runner.StateRegistering) + count(runner.StateStarting),
+		Leaving:  count(runner.StateDraining) + count(runner.StateRemoving),
+	}
+}
+
+func (l load) plus(m load) load {
+	return load{l.Waiting + m.Waiting, l.Busy + m.Busy, l.Idle + m.Idle, l.Starting + m.Starting, l.Leaving + m.Leaving}
+}
+
+// point is a load that holds from Time, in Unix milliseconds, until the next point.
+type point struct {
+	Time int64 `json:"time"`
+	load
+}
+
+// series holds only changes, so that a quiet pool costs one point.
+type series []point
+
+func (s series) with(p point) series {
+	if len(s) == 0 || s[len(s)-1].load != p.load {
+		s = append(s, p)
+	}
+	return s.from(p.Time - historyKept.Milliseconds())
+}
+
+// from returns the points that hold at start or later.
+func (s series) from(start int64) series {
+	for len(s) > 1 && s[1].Time <= start {
+		s = s[1:]
+	}
+	return s
+}
+
+// thinned returns a copy with about pointsSent points in the span: of each stretch
+// the one with the most jobs waiting, and the last if it holds beyond the next.
+func (s series) thinned(span time.Duration) series {
+	step := max(1, span.Milliseconds()/pointsSent)
+	out := make(series, 0, min(len(s), pointsSent))
+	for i := 0; i < len(s); {
+		stretch, peak := s[i].Time/step, i
+		for ; i < len(s) && s[i].Time/step == stretch; i++ {
+			if s[i].Waiting > s[peak].Waiting {
+				peak = i
+			}
+		}
+		out = append(out, s[peak])
+		if last := i - 1; last != peak && (i == len(s) || s[i].Time/step > stretch+1) {
+			out = append(out, s[last])
+		}
+	}
+	return out
+}
+
+// allPools is the key of the sum of all pools. No pool has an empty name.
+const allPools = ""
+
+// history holds the latest hour of each pool's load.
+type history struct {
+	mu    sync.Mutex
+	pools map[string]series
+}
+
+func (h *history) sample(status runner.Status) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now := status.Time.UnixMilli()
+	pools := make(map[string]series, len(status.Pools)+1)
+	var sum load
+	for _, pool := range status.Pools {
+		l := loadOf(pool)
+		pools[pool.Name], sum = h.pools[pool.Name].with(point{now, l}), sum.plus(l)
+	}
+	pools[allPools] = h.pools[allPools].with(point{now, sum})
+	h.pools = pools
+}
+
+// chart returns a pool's points in the span that ends at now.
+func (h *history) chart(pool string, now time.Time, span time.Duration) series {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.pools[pool].from(now.Add(-span).UnixMilli()).thinned(span)
+}
