@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+func drainCommand() *cobra.Command {
+	cmd, c := poolCommand("drain", "Let a pool's jobs finish, and remove its runners")
+	cmd.Long = `Let a pool's jobs finish, and remove its runners.
+
+The pool stays empty until runnerd resume, or until the daemon starts again.
+The draining goes on if this command is interrupted.`
+	noWait := cmd.Flags().Bool("no-wait", false, "do not wait until the pool is empty")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		said := ""
+		for action := "drain"; ; action = "drain?wait" {
+			pool, code, err := call[runner.PoolStatus](cmd.Context(), c, http.MethodPost, poolPath(args[0], action))
+			if err != nil {
+				return err
+			}
+			if code == http.StatusOK {
+				fmt.Fprintf(cmd.OutOrStdout(), "%s has drained. It stays empty until runnerd resume.\n", oneLine(args[0]))
+				return nil
+			}
+			if pool.Reason != said {
+				fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", oneLine(pool.Name), oneLine(pool.Reason))
+			}
+			if said = pool.Reason; *noWait {
+				return nil
+			}
+		}
+	}
+	return cmd
+}
+
+func pauseCommand() *cobra.Command {
+	return modeCommand("pause", "Have a pool start no runner, and keep those it has")
+}
+
+func resumeCommand() *cobra.Command { return modeCommand("resume", "End a pool's pause or drain") }
+
+func modeCommand(action, short string) *cobra.Command {
+	cmd, c := poolCommand(action, short)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		pool, _, err := call[runner.PoolStatus](cmd.Context(), c, http.MethodPost, poolPath(args[0], action))
+		if err == nil {
+			fmt.Fprintf(cmd.OutOrStdout(), "%s is %s.\n", oneLine(pool.Name), pool.Mode)
+		}
+		return err
+	}
+	return cmd
+}
+
+func reloadCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "reload", Short: "Have the daemon read its config file again, as SIGHUP does", Args: cobra.NoArgs}
+	c := newClient(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		status, _, err := call[daemonStatus](cmd.Context(), c, http.MethodPost, "/api/reload")
+		if err != nil {
+			return err
+		}
+		return printStatus(cmd.OutOrStdout(), status)
+	}
+	return cmd
+}

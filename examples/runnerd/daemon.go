@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/runnerkit/runnerkit/internal/config"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// daemon is a Manager that follows a config file, with its listeners.
+type daemon struct {
+	load    func() (*config.File, error)
+	logger  *slog.Logger
+	manager *runner.Manager
+	// servers begins with the main one.
+	servers []*server
+
+	reloading  sync.Mutex
+	setup      atomic.Pointer[config.Setup]
+	lastReload atomic.Pointer[reloadStatus]
+}
+
+// reloadStatus is how the latest reload went.
+type reloadStatus struct {
+	Time time.Time `json:"time"`
+	// Errors are the mistakes for which the file was refused.
+	Errors []string `json:"errors,omitempty"`
+}
+
+// newDaemon opens the listeners, so that a second daemon on one address fails
+// before it has touched a runner. Only run closes them.
+func newDaemon(load func() (*config.File, error), logger *slog.Logger) (*daemon, error) {
+	d := &daemon{load: load, logger: logger}
+	setup, err := d.build()
+	if err != nil {
+		return nil, err
+	}
+	if d.manager, err = runner.NewManager(setup.Manager); err != nil {
+		return nil, setup.Explain(err)
+	}
+	d.setup.Store(setup)
+	return d, d.listen(setup.File)
+}
+
+func (d *daemon) build() (*config.Setup, error) {
+	file, err := d.load()
+	if err != nil {
+		return nil, err
+	}
+	setup, err := file.Build(d.setup.Load(), d.logger)
+	if err != nil {
+		return nil, err
+	}
+	return setup, nil
+}
+
+// run returns when ctx has ended or the Manager has drained.
+func (d *daemon) run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, s := range d.servers {
+		d.logger.Info("listening", "for", s.purpose, "address", s.listener.Addr().String())
+		group.Go(s.serve)
+	}
+	group.Go(func() error {
+		for _, s := range d.servers {
+			defer s.close()
+		}
+		return d.manager.Run(ctx)
+	})
+	return group.Wait()
+}
+
+// reload applies all of the config file, or none of it.
+func (d *daemon) reload() error {
+	d.reloading.Lock()
+	defer d.reloading.Unlock()
+	status := &reloadStatus{Time: time.Now()}
+	defer d.lastReload.Store(status)
+	if err := d.update(); err != nil {
+		status.Errors = strings.Split(err.Error(), "\n")
+		d.logger.Error("the reload failed, and the running config is kept", "error", err)
+		return fmt.Errorf("the reload failed, and the running config is kept:\n%w", err)
+	}
+	d.logger.Info("reloaded the config", "pools", len(d.setup.Load().Manager.Pools))
+	return nil
+}
+
+func (d *daemon) update() error {
+	setup, err := d.build()
+	if err != nil {
+		return err
+	}
+	if err := d.manager.Update(setup.Manager.Pools, setup.Manager.Budgets); err != nil {
+		return setup.Explain(err)
+	}
+	d.setup.Store(setup)
+	return nil
+}

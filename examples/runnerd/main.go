@@ -1,0 +1,58 @@
+// Runnerd runs pools of self-hosted runners from a config file, and says why a
+// job is waiting. docs/runnerd.md is its manual.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	_ "time/tzdata" // Schedules must work in an image that has no zone files.
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	err := rootCommand().Execute()
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		os.Exit(int(status))
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, printable(err.Error()))
+		os.Exit(1)
+	}
+}
+
+// exitStatus ends a command that has already said what went wrong.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:     "runnerd",
+		Short:   "Run pools of self-hosted runners, and say why a job is waiting",
+		Version: version(),
+
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
+	})
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("With a config file:", runCommand(), validateCommand())
+	group("With a running daemon:", statusCommand(), whyCommand(), drainCommand(), pauseCommand(), resumeCommand(), reloadCommand())
+	root.AddCommand(versionCommand())
+	return root
+}
+
+func configFlag(cmd *cobra.Command) *string {
+	path := cmd.Flags().StringP("config", "c", "runnerd.yaml", "the config `file`, in YAML or JSON")
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml", "json")
+	return path
+}

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// drainPatience is how long one request waits for a pool to drain.
+const drainPatience = 2 * time.Second
+
+// daemonStatus is the answer of GET /api/status.
+type daemonStatus struct {
+	runner.Status
+	Version string        `json:"version"`
+	Reload  *reloadStatus `json:"reload,omitempty"`
+}
+
+// refusal is the body of each error of the API.
+type refusal struct {
+	Error string `json:"error"`
+}
+
+func (d *daemon) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", d.serveReady)
+	mux.Handle("GET /api/status", d.guard(toRead, d.serveStatus))
+	mux.Handle("POST /api/reload", d.guard(toChange, d.serveReload))
+	mux.Handle("POST /api/pools/{pool}/drain", d.guard(toChange, d.serveDrain))
+	mux.Handle("POST /api/pools/{pool}/pause", d.guard(toChange, d.serveChange(d.manager.PausePool)))
+	mux.Handle("POST /api/pools/{pool}/resume", d.guard(toChange, d.serveChange(d.manager.ResumePool)))
+	return mux
+}
+
+// serveReady counts a standby as ready, or a rolling update would never end. A
+// pool's health does not count: its status is needed most when it fails.
+func (d *daemon) serveReady(w http.ResponseWriter, _ *http.Request) {
+	switch status := d.manager.Status(); {
+	case status.Problem != nil:
+		http.Error(w, "cannot elect a leader", http.StatusServiceUnavailable)
+	case status.Mode == runner.ModeActive || status.Mode == runner.ModeStandby:
+		fmt.Fprintln(w, status.Mode)
+	default:
+		http.Error(w, string(status.Mode), http.StatusServiceUnavailable)
+	}
+}
+
+func (d *daemon) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	respond(w, http.StatusOK, daemonStatus{Status: d.manager.Status(), Version: version(), Reload: d.lastReload.Load()})
+}
+
+func (d *daemon) serveReload(w http.ResponseWriter, r *http.Request) {
+	if err := d.reload(); err != nil {
+		respond(w, http.StatusUnprocessableEntity, refusal{err.Error()})
+		return
+	}
+	d.serveStatus(w, r)
+}
+
+// serveDrain answers 200 once nothing of the pool is left, and 202 until then.
+// With ?wait it only waits, so that a caller's repeats do not undo a resume.
+func (d *daemon) serveDrain(w http.ResponseWriter, r *http.Request) {
+	pool := r.PathValue("pool")
+	if r.URL.Query().Has("wait") && d.manager.Status().Pool(pool).Mode == runner.ModeActive {
+		d.refuse(w, r, fmt.Errorf("pool %q was put back to work: %w", pool, runner.ErrBusy))
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), drainPatience)
+	defer cancel()
+	switch err := d.manager.DrainPool(ctx, pool); {
+	case err == nil:
+		respond(w, http.StatusOK, d.manager.Status().Pool(pool))
+	case ctx.Err() != nil:
+		respond(w, http.StatusAccepted, d.manager.Status().Pool(pool))
+	default:
+		d.refuse(w, r, err)
+	}
+}
+
+func (d *daemon) serveChange(change func(pool string) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		pool, err := r.PathValue("pool"), runner.ErrStandby
+		if d.manager.Status().Mode != runner.ModeStandby {
+			err = change(pool)
+		}
+		if err != nil {
+			d.refuse(w, r, err)
+			return
+		}
+		respond(w, http.StatusOK, d.manager.Status().Pool(pool))
+	}
+}
+
+func (d *daemon) serveWebhook(w http.ResponseWriter, r *http.Request) {
+	if route, ok := d.setup.Load().Webhooks[r.URL.Path]; ok {
+		route.ServeHTTP(w, r)
+		return
+	}
+	http.NotFound(w, r)
+}
+
+// refuse answers with the Manager's error about the request's pool.
+func (d *daemon) refuse(w http.ResponseWriter, r *http.Request, err error) {
+	code := http.StatusServiceUnavailable
+	switch {
+	case errors.Is(err, runner.ErrNotFound):
+		code, err = http.StatusNotFound, noSuchPool(d.manager.Status(), r.PathValue("pool"))
+	case errors.Is(err, runner.ErrBusy):
+		code = http.StatusConflict
+	case errors.Is(err, runner.ErrInvalid):
+		code = http.StatusBadRequest
+	case errors.Is(err, runner.ErrStandby):
+		err = fmt.Errorf("%w: ask the daemon that has the lead", err)
+	}
+	respond(w, code, refusal{err.Error()})
+}
+
+func respond(w http.ResponseWriter, code int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(body) // Only a caller that has left makes it fail.
+}

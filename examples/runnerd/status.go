@@ -1,0 +1,65 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "Show each pool's health", Args: cobra.NoArgs}
+	c, asJSON := newClient(cmd), cmd.Flags().Bool("json", false, "print the whole status as JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		status, err := c.status(cmd.Context())
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(cmd.OutOrStdout(), status)
+		default:
+			return printStatus(cmd.OutOrStdout(), status)
+		}
+	}
+	return cmd
+}
+
+func printStatus(w io.Writer, status daemonStatus) error {
+	fmt.Fprintf(w, "%s is %s, with %s.\n", oneLine(status.Name), describeMode(status.Mode), count(len(status.Pools), "pool"))
+	printNotices(w, status)
+	if len(status.Pools) == 0 {
+		return nil
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nPOOL\tHEALTH\tWAITING\tBUSY\tIDLE\tSTARTING\tWANTS\tMAX\tWHY")
+	for _, p := range status.Pools {
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%s\n", oneLine(p.Name), p.Health, p.Waiting,
+			p.Count(runner.StateBusy), p.Count(runner.StateIdle), p.Count(runner.StateRegistering)+p.Count(runner.StateStarting),
+			p.Desired, p.Max, oneLine(p.Reason))
+	}
+	return table.Flush()
+}
+
+func describeMode(mode runner.Mode) string {
+	if mode == runner.ModeStandby {
+		return "on standby"
+	}
+	return string(mode)
+}
+
+// printNotices prints what is wrong with the daemon as a whole.
+func printNotices(w io.Writer, status daemonStatus) {
+	if status.Problem != nil {
+		fmt.Fprintln(w, "\nNo leader can be elected:")
+		printDiagnosis(w, status.Problem)
+	}
+	if reload := status.Reload; reload != nil && len(reload.Errors) > 0 {
+		fmt.Fprintf(w, "\nA reload failed %s ago, and the running config is kept:\n", span(status.Time.Sub(reload.Time)))
+		for _, mistake := range reload.Errors {
+			fmt.Fprintf(w, "  %s\n", oneLine(mistake))
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+func whyCommand() *cobra.Command {
+	cmd, c := poolCommand("why", "Say what a pool wants, what holds it back, and what to do")
+	asJSON := cmd.Flags().Bool("json", false, "print the pool's status as JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		status, err := c.status(cmd.Context())
+		if err != nil {
+			return err
+		}
+		switch pool := status.Pool(args[0]); {
+		case pool.Name == "":
+			return noSuchPool(status.Status, args[0])
+		case *asJSON:
+			return printJSON(cmd.OutOrStdout(), pool)
+		default:
+			printWhy(cmd.OutOrStdout(), status.Time, pool)
+			printNotices(cmd.OutOrStdout(), status)
+			return nil
+		}
+	}
+	return cmd
+}
+
+func printWhy(w io.Writer, now time.Time, p runner.PoolStatus) {
+	if p.Mode == runner.ModeStandby {
+		fmt.Fprintf(w, "%s is on standby here: ask the daemon that has the lead.\n", oneLine(p.Name))
+		return
+	}
+	fmt.Fprintf(w, "%s is %s: %s\n", oneLine(p.Name), p.Health, oneLine(p.Reason))
+	printField(w, "Wants", strings.TrimSuffix(fmt.Sprintf("%s, of %d to %d: %s", count(p.Desired, "runner"), p.Min, p.Max, p.DesiredReason), ": "))
+	printField(w, "Has", describeRunners(p))
+	printField(w, "Slowest", describeSlowest(now, p))
+	if p.Problem != nil {
+		printField(w, "Problem", p.Problem.Error())
+		printField(w, "Detail", p.Problem.Detail)
+	}
+	if p.RetryAt.After(now) {
+		printField(w, "Next try", "in "+span(p.RetryAt.Sub(now)+time.Second/2))
+	}
+	printField(w, "Do", p.Hint)
+	if len(p.Failures) == 0 {
+		return
+	}
+	latest := p.Failures[0]
+	fmt.Fprintf(w, "\nThe latest failure, %s ago:\n", span(now.Sub(latest.Time)))
+	printField(w, "Runner", latest.Runner)
+	printField(w, "Job", describeJob(latest.Job))
+	if latest.Hint == p.Hint {
+		latest.Hint = ""
+	}
+	printDiagnosis(w, &latest.Diagnosis)
+}
+
+func describeRunners(p runner.PoolStatus) string {
+	var parts []string
+	for _, state := range []runner.State{
+		runner.StateBusy, runner.StateIdle, runner.StateStarting, runner.StateRegistering,
+		runner.StateDraining, runner.StateRemoving, runner.StateFailed,
+	} {
+		if n := p.Count(state); n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, state))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "no runner")
+}
+
+// describeSlowest says what the oldest of the starting runners waits for.
+func describeSlowest(now time.Time, p runner.PoolStatus) string {
+	i := slices.IndexFunc(p.Runners, func(r runner.RunnerStatus) bool { return r.State == runner.StateStarting && len(r.Timeline) > 0 })
+	if i < 0 {
+		return ""
+	}
+	r := p.Runners[i]
+	return fmt.Sprintf("%s, starting for %s: %s", r.Name, span(now.Sub(r.Timeline[0].Time)), cmp.Or(r.Reason, "it is not yet online"))
+}
+
+func describeJob(job runner.Job) string {
+	parts := []string{job.Project, job.Workflow, job.Name, job.ID, job.URL}
+	return strings.Join(slices.Compact(slices.DeleteFunc(parts, func(part string) bool { return part == "" })), ", ")
+}

@@ -1,0 +1,75 @@
+package config
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/runnerkit/runnerkit/providers/direct"
+	"github.com/runnerkit/runnerkit/providers/direct/tfrunner"
+	"github.com/runnerkit/runnerkit/registration/mtls"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// Authority is a CA in memory that remembers its certificates, which a caller in
+// another process needs in order to verify a runner.
+type Authority struct {
+	*mtls.CA
+	certificates sync.Map
+}
+
+// Issue implements [direct.Issuer].
+func (a *Authority) Issue(ctx context.Context, req mtls.Request) (mtls.Credentials, error) {
+	credentials, err := a.CA.Issue(ctx, req)
+	if err == nil {
+		a.certificates.Store(credentials.IssuerID, credentials.CA)
+	}
+	return credentials, err
+}
+
+// Certificates returns, in PEM, each certificate under which a has issued.
+func (a *Authority) Certificates() string {
+	var all strings.Builder
+	for _, certificate := range a.certificates.Range {
+		all.WriteString(certificate.(string))
+	}
+	return all.String()
+}
+
+func (b *builder) direct(key string, p Pool) runner.Provider {
+	if b.file.Auth.Token == (Token{}) && !b.isSpoiled("auth") {
+		b.addf(key, "lets callers run any command, so it needs a token: set auth.tokenEnv or auth.tokenFile")
+	}
+	dispatcher, err := keep(b, func() (*direct.Dispatcher, error) { return direct.NewDispatcher(direct.Config{}) })
+	if b.explain(key, err, nil); err != nil {
+		return nil
+	}
+	b.result.Dispatcher = dispatcher
+	lease := p.Provider.Direct.Lease
+	if lease == nil {
+		return b.keepProvider(key, nil, func() (runner.Provider, error) { return dispatcher.Commands(), nil }, p.Name, "commands")
+	}
+
+	key += ".lease"
+	var config direct.LeaseConfig
+	if lease.TFRunner {
+		config = tfrunner.LeaseConfig()
+		if p.Backend.Kubernetes == nil || lease.Variables {
+			b.addf(key+".tfRunner", "needs the kubernetes backend, and excludes variables")
+		}
+	}
+	if lease.Variables {
+		config.Deliver = direct.AsVariables
+	}
+	authority, err := keep(b, func() (*Authority, error) {
+		ca, err := mtls.NewCA()
+		return &Authority{CA: ca}, err
+	}, p.Name)
+	if b.explain(key, err, nil); err != nil {
+		return nil
+	}
+	b.result.Authorities[p.Name] = authority
+	config.Issuer, config.RSA, config.TimeLimit = authority, config.RSA || lease.RSA, time.Duration(lease.TimeLimit)
+	return b.keepProvider(key, nil, func() (runner.Provider, error) { return dispatcher.Leases(config) }, p.Name, lease)
+}
