@@ -103,9 +103,10 @@ func TestStatedPauseIsKeptWithinBounds(t *testing.T) {
 func TestUnstatedPauseDoublesUntilACallWorks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		via, _ := serve(transport.Config{})
-		for _, minutes := range []time.Duration{1, 2, 4, 8, 16, 16} {
-			require.Equal(t, minutes*time.Minute, pauseOf(t, via, transport.Call{}, "?status=429"))
-			time.Sleep(minutes * time.Minute)
+		for _, minutes := range []int{1, 2, 4, 8, 16, 16} {
+			pause := time.Duration(minutes) * time.Minute
+			require.Equal(t, pause, pauseOf(t, via, transport.Call{}, "?status=429"))
+			time.Sleep(pause)
 		}
 		require.Zero(t, pauseOf(t, via, transport.Call{}, ""))
 		assert.Equal(t, time.Minute, pauseOf(t, via, transport.Call{}, "?status=429"))

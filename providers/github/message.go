@@ -84,9 +84,10 @@ func (m message) contradicted() bool {
 	}
 	open := map[string]bool{}
 	for _, it := range m.items {
-		if it.MessageType == jobAssigned {
+		switch it.MessageType {
+		case jobAssigned:
 			open[it.key()] = true
-		} else if it.MessageType == jobCompleted {
+		case jobCompleted:
 			delete(open, it.key())
 		}
 	}

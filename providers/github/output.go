@@ -96,7 +96,7 @@ func readOutput(ctx context.Context, r runner.Runner, tail []string) *output {
 			}
 		}
 		o.flooded = limited.N == 0
-		if o.whole = errors.Is(err, io.EOF) && !o.flooded; o.whole {
+		if o.whole = errors.Is(err, io.EOF) && !o.flooded; o.whole || o.flooded {
 			return o
 		}
 	}

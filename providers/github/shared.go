@@ -33,8 +33,9 @@ type reading[T any] struct {
 	abandoned bool
 }
 
-// get joins a read that is under way, or returns one that is younger than keep,
-// or a recent one that owner has not had yet. Otherwise it calls read.
+// get joins a read that is under way, or returns one that is younger than keep.
+// With a keep of zero, it returns a recent one that owner has not had yet.
+// Otherwise it calls read.
 func (s *shared[T]) get(ctx context.Context, owner runner.Owner, keep time.Duration, read func(context.Context) (T, error)) (T, error) {
 	for {
 		r, mine := s.join(owner, keep)
@@ -59,13 +60,15 @@ func (s *shared[T]) join(owner runner.Owner, keep time.Duration) (r *reading[T],
 	if mine = s.last == nil || !s.last.serves(owner, keep); mine {
 		s.last = &reading[T]{done: make(chan struct{}), served: map[runner.Owner]bool{}, abandoned: true}
 	}
-	s.last.served[owner] = true
+	if keep == 0 {
+		s.last.served[owner] = true
+	}
 	return s.last, mine
 }
 
 func (r *reading[T]) serves(owner runner.Owner, keep time.Duration) bool {
 	age := time.Since(r.ended)
-	return r.ended.IsZero() || age < keep || age < shareFor && !r.served[owner]
+	return r.ended.IsZero() || age < keep || keep == 0 && age < shareFor && !r.served[owner]
 }
 
 func (s *shared[T]) run(ctx context.Context, r *reading[T], read func(context.Context) (T, error)) (T, error) {
