@@ -252,6 +252,10 @@ func TestPreflight(t *testing.T) {
 			template: `spec: {containers: [{name: runner, lifecycle: {stopSignal: SIGUSR1}}], os: {name: linux}}`,
 			cause:    runner.CauseInvalidSpec, says: "dropped spec.containers[runner].lifecycle", warning: true,
 		},
+		"names an init container's restart policy that the server drops": {
+			template: `spec: {initContainers: [{name: copy, image: a, restartPolicy: OnFailure}]}`,
+			cause:    runner.CauseInvalidSpec, says: "dropped spec.initContainers[copy].restartPolicy", warning: true,
+		},
 		"names a copy step that would be restarted": {
 			template: `spec: {initContainers: [{name: copy, image: a, restartPolicy: Always}]}`,
 			cause:    runner.CauseInvalidSpec, says: "without it: copy", warning: true,
@@ -288,4 +292,17 @@ func TestPreflight(t *testing.T) {
 		}
 	})
 	ns.AwaitEmpty(t)
+}
+
+func TestLogIsGivenWhileTheStatusLagsBehindTheRunner(t *testing.T) {
+	t.Parallel()
+	backend, spoke := newBackend(t, kubetest.New(t).Config()), make(chan struct{})
+	url := testbed.Serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { close(spoke) }))
+	spec := newSpec(runner.Template{Image: busybox(t), Command: shell("echo early; wget -qO- " + url + "; " + untilStopped)})
+	_, err := backend.Start(t.Context(), spec)
+	require.NoError(t, err)
+	receive(t, spoke, "the runner's call")
+	output, err := readLog(t.Context(), backend, spec.Ref, runner.LogOptions{})
+	require.NoError(t, err)
+	assert.Contains(t, output, "early")
 }

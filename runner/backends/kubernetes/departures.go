@@ -132,7 +132,10 @@ func (d *departure) observe(pod *corev1.Pod) deletion {
 	defer d.mu.Unlock()
 	if d.deleted.at.IsZero() {
 		d.deleted = deletionOf(pod)
-		d.deleted.foreign = d.deleted.foreign && *pod.DeletionGracePeriodSeconds != d.ourGrace
+		if d.deleted.foreign && d.ourGrace != 0 {
+			// The server cuts the grace of a pod that is on no node.
+			d.deleted.foreign = *pod.DeletionGracePeriodSeconds != d.ourGrace && pod.Spec.NodeName != ""
+		}
 	}
 	if runnerStatus(d.pod).State.Terminated == nil {
 		// A copy, since pod may be part of a long list.

@@ -32,7 +32,7 @@ func deletionOf(pod *corev1.Pod) deletion {
 	grace := *pod.DeletionGracePeriodSeconds
 	return deletion{
 		at:      time.Unix(pod.DeletionTimestamp.Unix()-grace, 0),
-		foreign: grace != 0 && grace != stopGrace(storedLabels(pod).StopGrace) && runnerStatus(pod).State.Terminated == nil,
+		foreign: grace != stopGrace(storedLabels(pod).StopGrace) && runnerStatus(pod).State.Terminated == nil && !isTerminal(pod),
 	}
 }
 
@@ -43,16 +43,25 @@ func (b *Backend) instance(pod *corev1.Pod) runner.Instance {
 	return translate(pod, deletionOf(pod))
 }
 
-// remnant describes a runner whose pod has gone, from its Secret or from that pod.
-func (b *Backend) remnant(last metav1.Object) runner.Instance {
-	gone := runner.Instance{Name: last.GetName(), Labels: storedLabels(last), CreatedAt: last.GetCreationTimestamp().Time}
-	if d := b.departing.find(gone.Name); d != nil {
-		if gone = translate(d.last()); gone.Phase == runner.PhaseEnded {
-			return gone
+// remnant describes a runner whose pod has gone, from its Secret.
+func (b *Backend) remnant(secret metav1.Object) runner.Instance {
+	if d := b.departing.find(secret.GetName()); d != nil {
+		if instance := lastSeen(d.last()); instance.Phase == runner.PhaseEnded || instance.Problem != nil {
+			return instance
 		}
 	}
-	gone.Phase, gone.Address, gone.Progress, gone.Problem = runner.PhaseGone, "", "", nil
-	return gone
+	return runner.Instance{
+		Name: secret.GetName(), Phase: runner.PhaseGone, Labels: storedLabels(secret), CreatedAt: secret.GetCreationTimestamp().Time,
+	}
+}
+
+// lastSeen describes a pod that has gone, from its last state.
+func lastSeen(pod *corev1.Pod, deleted deletion) runner.Instance {
+	instance := translate(pod, deleted)
+	if instance.Phase != runner.PhaseEnded {
+		instance.Phase, instance.Address, instance.Progress, instance.Problem = runner.PhaseGone, "", "", disruption(pod, deleted)
+	}
+	return instance
 }
 
 func translate(pod *corev1.Pod, deleted deletion) runner.Instance {

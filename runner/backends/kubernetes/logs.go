@@ -24,11 +24,7 @@ func (b abilities) Log(ctx context.Context, ref runner.Ref, opts runner.LogOptio
 	if err != nil {
 		return nil, err
 	}
-	pod, err := c.pod(ctx, ref)
-	for pause := 50 * time.Millisecond; err == nil && opts.Follow && b.instance(pod).Phase == runner.PhasePending; pause = min(2*pause, time.Second) {
-		sleep(ctx, pause)
-		pod, err = c.pod(ctx, ref)
-	}
+	pod, err := b.startedPod(ctx, c, ref, opts.Follow)
 	gone := errors.Is(err, runner.ErrNotFound)
 	if d := b.departing.find(ref.Name); d != nil && d.ref == ref && (gone || err == nil && runnerStatus(pod).State.Terminated != nil) {
 		if tail, kept := d.keptLog(ctx, opts.Tail); kept {
@@ -45,6 +41,22 @@ func (b abilities) Log(ctx context.Context, ref runner.Ref, opts runner.LogOptio
 	// A sidecar that is restarted never ends.
 	opts.Follow = opts.Follow && name == containers.RunnerName
 	return c.openLog(ctx, ref, name, previous, opts)
+}
+
+// startedPod waits for a pending pod to start: without end if patient, and else for
+// as long as a status can lag behind a runner that has already written something.
+func (b *Backend) startedPod(ctx context.Context, c *client, ref runner.Ref, patient bool) (*corev1.Pod, error) {
+	const statusLag = 4 * time.Second
+	began := time.Now()
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		pod, err := c.pod(ctx, ref)
+		if err != nil || b.instance(pod).Phase != runner.PhasePending || !patient && (pod.Spec.NodeName == "" || time.Since(began) > statusLag) {
+			return pod, err
+		}
+		if !sleep(ctx, pause) {
+			return nil, ctx.Err()
+		}
+	}
 }
 
 // logSource picks the container whose output explains the pod, if any has run.

@@ -2,8 +2,11 @@ package kubernetes_test
 
 import (
 	"context"
+	"flag"
 	"io"
+	"log"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -22,9 +25,19 @@ import (
 	"github.com/runnerkit/runnerkit/runner/backends/kubernetes"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv(envService) != "" {
+		if err := runReplica(); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	// These tests wait on a cluster, not on this machine's cores. The command line still wins.
+	_ = flag.Set("test.parallel", "8")
+	goleak.VerifyTestMain(m)
+}
 
-const patience = 3 * time.Minute
+const patience = 2 * time.Minute
 
 // untilStopped is a script that says "ready", and "bye" with exit code 7 at SIGTERM.
 const untilStopped = `trap 'echo bye; exit 7' TERM; echo ready; sleep 600 & wait`
@@ -100,9 +113,14 @@ func runUntilReady(t testing.TB, backend runner.Backend, spec runner.Spec) {
 	t.Helper()
 	_, err := backend.Start(t.Context(), spec)
 	require.NoError(t, err)
-	reach(t, backend, spec.Ref, runner.PhaseRunning)
+	awaitReady(t, backend, spec.Ref)
+}
+
+func awaitReady(t testing.TB, backend runner.Backend, ref runner.Ref) {
+	t.Helper()
+	reach(t, backend, ref, runner.PhaseRunning)
 	eventually(t, func(c *assert.CollectT) {
-		output, err := readLog(t.Context(), backend, spec.Ref, runner.LogOptions{})
+		output, err := readLog(t.Context(), backend, ref, runner.LogOptions{})
 		require.NoError(c, err)
 		require.Contains(c, output, "ready")
 	})

@@ -54,17 +54,25 @@ func (b *Backend) watchOnce(ctx context.Context, c *client, owner runner.Owner, 
 		if !ok || !owns(owner, pod) {
 			continue
 		}
-		if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace > 0 {
-			b.departing.expect(runner.Ref{Owner: owner, Name: pod.Name}, pod, 0).followLog(c)
-		}
-		instance := b.instance(pod)
-		if event.Type == watch.Deleted {
-			instance = b.remnant(pod)
-			if instance.Phase == runner.PhaseGone {
-				instance.Problem = disruption(pod, deletion{})
-			}
-		}
-		report(runner.BackendNews{Instances: []runner.Instance{instance}})
+		report(runner.BackendNews{Instances: []runner.Instance{b.hear(c, owner, pod, event.Type == watch.Deleted)}})
 	}
 	return nil
+}
+
+func (b *Backend) hear(c *client, owner runner.Owner, pod *corev1.Pod, gone bool) runner.Instance {
+	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace > 0 {
+		b.departing.expect(runner.Ref{Owner: owner, Name: pod.Name}, pod, 0).followLog(c)
+	}
+	if !gone {
+		return b.instance(pod)
+	}
+	if d := b.departing.find(pod.Name); d != nil {
+		deleted := d.observe(pod)
+		// The kubelet drops no pod that still runs.
+		deleted.foreign = deleted.foreign || runnerStatus(pod).State.Running != nil
+		return lastSeen(pod, deleted)
+	}
+	instance := lastSeen(pod, deletionOf(pod))
+	instance.Phase = runner.PhaseGone
+	return instance
 }

@@ -1,0 +1,137 @@
+package kubernetes_test
+
+import (
+	"encoding/pem"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/runnerkit/runnerkit/internal/testbed"
+	"github.com/runnerkit/runnerkit/internal/testbed/kubetest"
+	"github.com/runnerkit/runnerkit/providers/fake"
+	"github.com/runnerkit/runnerkit/providers/terraform/terraformtest"
+	"github.com/runnerkit/runnerkit/registration"
+	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/backends/kubernetes"
+)
+
+func TestRunnerThatServesAJobCostsFourWrites(t *testing.T) {
+	t.Parallel()
+	s, writes := newSite(t), new(writeLog)
+	runs := s.queue(1)
+	m := manage(t, s.pool(t, kubernetes.Config{Namespace: s.Name, REST: writes.wrap(s.REST)}))
+	m.await("a busy runner", func(p runner.PoolStatus) bool { return p.Count(runner.StateBusy) == 1 })
+	drained := make(chan error, 1)
+	go func() { drained <- m.Drain(m.deadline()) }()
+	m.await("the drain, so that no second runner starts", func(p runner.PoolStatus) bool { return p.Mode == runner.ModeDraining })
+	s.finish(t, runs, func() { require.NoError(t, <-drained) })
+	assert.Equal(t, fourWrites, writes.all())
+}
+
+func TestFailedJobOfALivingAgentComesWithTheFacts(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	pool := s.pool(t, s.Config())
+	pool.Reusable, pool.Min, pool.Runner.Memory = true, 1, 128<<20
+	const line = "Error: unexpected exit code 1"
+	run := s.service.Queue(terraformtest.Run{AgentPool: poolName, PlanOnly: true, FailPlan: true, Duration: time.Second, Output: []string{line}})
+	m := manage(t, pool)
+
+	failure := m.firstFailure()
+	assert.Equal(t, runner.CauseJobFailed, failure.Cause)
+	assert.Contains(t, failure.Message, run)
+	assert.Contains(t, evidence(failure.Diagnosis), line)
+	var pod corev1.Pod
+	s.Must(t, http.MethodGet, "pods/"+failure.Runner, "", &pod)
+	assert.Equal(t, corev1.PodRunning, pod.Status.Phase)
+	assert.Equal(t, runner.Facts{Image: s.image, Host: pod.Spec.NodeName, MemoryLimit: 128 << 20}, failure.Facts)
+	s.finish(t, nil, m.drain)
+}
+
+func TestCAAndProxyReachTheRunnerAndItsSidecarButNotThePodSpec(t *testing.T) {
+	t.Parallel()
+	ns, provider := kubetest.New(t), fake.New(fake.Config{})
+	server := httptest.NewTLSServer(nil)
+	server.Close()
+	ca := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	const proxy = "http://ci:proxy-password@proxy.test:3128"
+	image := testbed.NewRegistry(t, testbed.RegistryConfig{}).Push(t, "proxied", testbed.Image{Files: map[string][]byte{"/proxy": []byte(proxy)}})
+	hasBoth := `[ "$HTTPS_PROXY" = "$(cat /proxy)" ] && echo $NO_PROXY | grep -q forge.test && grep -qF ` + strings.Split(ca, "\n")[1] + ` $SSL_CERT_FILE`
+	provider.Queue(poolName, fake.Job{})
+	m := manage(t, runner.Pool{Provider: provider, Backend: newBackend(t, ns.Config()), KeepFailed: time.Hour, Runner: runner.Template{
+		Image: image, Command: shell(hasBoth + " && echo $HTTPS_PROXY; exit 5"),
+		Network:  runner.Network{CACerts: ca, Proxy: registration.NewSecret(proxy), NoProxy: []string{"forge.test"}},
+		Sidecars: []runner.Container{{Name: "side", Command: []string{"sleep", "600"}, Ready: shell(hasBoth), ReadyTimeout: 30 * time.Second}},
+	}})
+	failure := m.firstFailure()
+	assert.Equal(t, []string{"[redacted]"}, failure.LogTail, failure.Message)
+	var pod corev1.Pod
+	ns.Must(t, http.MethodGet, "pods/"+failure.Runner, "", &pod)
+	assert.NotContains(t, pod.String(), "proxy-password")
+}
+
+// stubborn returns a runner that ignores SIGTERM, and tells when its process runs and when it has died.
+func stubborn(t *testing.T) (template runner.Template, running, dead <-chan struct{}) {
+	t.Helper()
+	called, hungUp := make(chan struct{}), make(chan struct{})
+	url := testbed.Serve(t, http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		close(called)
+		select {
+		case <-req.Context().Done():
+			close(hungUp)
+		case <-t.Context().Done():
+		}
+	}))
+	return runner.Template{Image: busybox(t), Command: shell(`trap '' TERM; wget -qO- ` + url)}, called, hungUp
+}
+
+func receive(t *testing.T, signal <-chan struct{}, what string) {
+	t.Helper()
+	select {
+	case <-signal:
+	case <-time.After(patience):
+		require.FailNow(t, "timed out waiting for "+what)
+	}
+}
+
+func TestAbortKillsARunnerThatIgnoresSIGTERMWhateverItsGrace(t *testing.T) {
+	t.Parallel()
+	ns, provider := kubetest.New(t), fake.New(fake.Config{})
+	template, running, dead := stubborn(t)
+	provider.Queue(poolName, fake.Job{})
+	m := manage(t, runner.Pool{Provider: provider, Backend: newBackend(t, ns.Config()), Runner: template, StopGrace: 2 * patience})
+	receive(t, running, "the process")
+	require.NoError(t, m.Abort(m.deadline()))
+	ns.AwaitEmpty(t)
+	receive(t, dead, "the death of the process")
+}
+
+// The kubelet may not shorten a termination, so all that Abort can do is to leave the process nothing.
+func TestAbortOvertakesADrainAndRevokesTheCredential(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	pool := s.pool(t, s.Config())
+	pool.Reusable, pool.StopGrace = true, 2*patience
+	runs := s.queue(1)
+	m := manage(t, pool)
+	name := m.await("a busy runner", func(p runner.PoolStatus) bool { return p.Count(runner.StateBusy) == 1 }).Runners[0].Name
+	require.NoError(t, m.DrainRunner(name))
+	eventually(t, func(c *assert.CollectT) {
+		var pod corev1.Pod
+		require.NoError(c, s.Do(http.MethodGet, "pods/"+name, "", &pod))
+		require.NotNil(c, pod.DeletionTimestamp)
+	})
+	t.Cleanup(func() { s.service.Release(runs[0]) })
+
+	require.NoError(t, m.Abort(m.deadline()))
+	s.AwaitEmpty(t)
+	assert.Zero(t, s.service.Stats().Tokens, "tokens left")
+	assert.True(t, slices.ContainsFunc(m.Status().Pool(poolName).Failures, func(f runner.Failure) bool { return f.Cause == runner.CauseAborted }))
+}
