@@ -21,26 +21,26 @@ type agent struct {
 	RunnerScaleSetID int64
 	// Status is a word or a number.
 	Status json.RawMessage
-	Busy   bool
+	Busy   *bool
 }
 
-func (a agent) online() (online, known bool) {
-	switch strings.ToLower(strings.Trim(string(a.Status), `"`)) {
-	case "online", "2":
-		return true, true
-	case "offline", "1":
-		return false, true
+// record also reports whether a says all that a record holds.
+func (a agent) record() (r record, complete bool) {
+	status := strings.ToLower(strings.Trim(string(a.Status), `"`))
+	r = record{
+		id: a.ID, name: a.Name, scaleSet: a.RunnerScaleSetID,
+		online: status == "online" || status == "2", busy: a.Busy != nil && *a.Busy,
 	}
-	return false, false
+	return r, a.Busy != nil && (r.online || status == "offline" || status == "1")
 }
 
 func agentPath(id int64) string { return agentsPath + "/" + strconv.FormatInt(id, 10) }
 
-// records converts found. The service does not promise a status, and where one
-// is missing the REST API is asked: otherwise a healthy runner would never be ready.
+// records converts found. The service promises neither status nor busy, and where
+// one is missing the REST API is asked: otherwise a runner would never be ready, or never busy.
 func (a agents) records(ctx context.Context, name string, found []agent) ([]record, error) {
 	documented := map[int64]record{}
-	if slices.ContainsFunc(found, func(one agent) bool { _, known := one.online(); return !known }) {
+	if slices.ContainsFunc(found, func(one agent) bool { _, complete := one.record(); return !complete }) {
 		records, err := a.set.client.listRunners(ctx, name)
 		if err != nil {
 			return nil, err
@@ -51,11 +51,9 @@ func (a agents) records(ctx context.Context, name string, found []agent) ([]reco
 	}
 	records := make([]record, len(found))
 	for i, one := range found {
-		online, _ := one.online()
-		records[i] = record{
-			id: one.ID, name: one.Name, scaleSet: one.RunnerScaleSetID,
-			online: online || documented[one.ID].online, busy: one.Busy || documented[one.ID].busy,
-		}
+		r, _ := one.record()
+		r.online, r.busy = r.online || documented[r.id].online, r.busy || documented[r.id].busy
+		records[i] = r
 	}
 	return records, nil
 }
@@ -78,9 +76,7 @@ func (a agents) list(ctx context.Context, owner runner.Owner) (listing, error) {
 				busy[r.name] = true
 			}
 		}
-		a.set.mu.Lock()
-		defer a.set.mu.Unlock()
-		a.set.busy = busy
+		a.set.replaceBusy(busy)
 	}
 	return all, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -154,6 +155,15 @@ func (b *board) unfinished(repository string) (jobs []job, mark uint64) {
 	return jobs, b.marks
 }
 
+// runningOn returns the job that the runner of that name has.
+func (b *board) runningOn(name string) (j job, ok bool) {
+	id, _ := strconv.ParseInt(b.ledger.get(name).job.ID, 10, 64)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	j = b.jobs[id]
+	return j, j.stage == stageRunning && j.runner == name
+}
+
 // repositories returns those that have an open job which fits p, with repeats.
 func (b *board) repositories(p *poller) []string {
 	b.mu.Lock()
@@ -194,7 +204,7 @@ func (b *board) demand(owner runner.Owner) runner.Demand {
 
 func (b *board) demandLocked(owner runner.Owner) (demand runner.Demand) {
 	for _, j := range b.jobs {
-		if j.stage == stageRunning && owner.Owns(j.runner) {
+		if j.stage == stageRunning && b.ledger.works(owner, j.runner) {
 			demand.Running++
 		} else if j.stage == stageQueued {
 			if first, ok := b.claimantLocked(j); ok && first == owner {
@@ -220,6 +230,12 @@ func (b *board) unsubscribe(sub *subscriber) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.subscribers, sub)
+}
+
+func (b *board) wake() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.wakeLocked()
 }
 
 func (b *board) wakeLocked() {

@@ -33,6 +33,7 @@ type Config struct {
 	App *App
 	// PollInterval is the time between two reads of a repository by the client's
 	// pollers. Zero reads it at each of the Manager's looks, and at least each minute.
+	// To stay within GitHub's limits, it is lengthened to a minute for every 300 repositories.
 	PollInterval time.Duration
 	// Network is the CA and the proxy, of both this client and its runners.
 	Network runner.Network
@@ -64,6 +65,8 @@ type Client struct {
 	// polls is keyed by repository, and repositories by organization.
 	polls        keyed[struct{}]
 	repositories keyed[[]string]
+	// getsWebhooks says that a signed delivery has come.
+	getsWebhooks atomic.Bool
 
 	// What the API's last answer showed, to explain a runner's failure.
 	skew   atomic.Int64

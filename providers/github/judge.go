@@ -21,6 +21,9 @@ func (p *provider) Judge(ctx context.Context, r runner.Runner, tail []string) (r
 	known := p.client.ledger.get(r.Name)
 	exit := r.Instance.Exit
 	clean := exit != nil && exit.Code == 0
+	if r.Ended && !clean {
+		p.lose(r)
+	}
 	afterJob := runner.Verdict{Outcome: known.outcome}
 	if clean || exit == nil && known.outcome != nil {
 		afterJob.Ending = runner.EndingWorked

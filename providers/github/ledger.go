@@ -44,11 +44,13 @@ type note struct {
 	// removed is final for id, which GitHub never uses twice. withdrawn says that
 	// the runner had not ended by then.
 	removed, withdrawn bool
-	touched            time.Time
+	// lost says that the runner has ended, although GitHub may count its job as running for minutes more.
+	lost    bool
+	touched time.Time
 }
 
 // ledger holds notes on the runners of a client's pools. It saves calls and adds
-// detail; losing it changes no decision.
+// detail; what decides anything is learnt again after a restart.
 type ledger struct {
 	mu    sync.Mutex
 	notes map[string]*note
@@ -94,6 +96,21 @@ func (l *ledger) removed(r runner.Runner) {
 	defer l.mu.Unlock()
 	n := l.touchLocked(r.Name)
 	n.removed, n.withdrawn = true, !r.Ended
+}
+
+// lose reports whether it is news that name was lost.
+func (l *ledger) lose(name string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := l.touchLocked(name)
+	fresh := !n.lost
+	n.lost = true
+	return fresh
+}
+
+// works reports whether a job on the runner of that name takes one of owner's slots.
+func (l *ledger) works(owner runner.Owner, name string) bool {
+	return owner.Owns(name) && !l.get(name).lost
 }
 
 // started notes that name took job, and adds that to news unless it came too late.

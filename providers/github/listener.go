@@ -18,7 +18,7 @@ const (
 	reopenAfter = 5
 	// heldLongEnough is how long a poll must be held to show that the queue works again.
 	heldLongEnough = 5 * time.Second
-	// minEmptyPoll keeps a server that holds no poll from causing a tight loop.
+	// minEmptyPoll keeps a server that holds no poll, or repeats a message, from causing a tight loop.
 	minEmptyPoll = 200 * time.Millisecond
 )
 
@@ -28,12 +28,13 @@ type listener struct {
 	owner      runner.Owner
 	report     func(runner.ProviderNews)
 	capacities <-chan int
-	capacity   int
 
 	// stale is a session that was given up, and may still block the next.
 	session, stale *session
 	retry          backoff.BackOff
 	failures       int
+	// problem is the failure that is being shown.
+	problem error
 
 	// offers are the requests of jobs on offer, oldest first, for which there was no room yet.
 	offers []int64
@@ -49,7 +50,8 @@ func (s *scaleSet) Watch(ctx context.Context, req runner.WatchRequest, report fu
 		retry: backoff.NewExponentialBackOff(backoff.WithMaxInterval(maxRetryDelay), backoff.WithMaxElapsedTime(0)),
 	}
 	select {
-	case l.capacity = <-l.capacities:
+	case capacity := <-l.capacities:
+		s.setCapacity(capacity)
 	case <-ctx.Done():
 		return nil
 	}
@@ -70,11 +72,10 @@ func (l *listener) step(ctx context.Context) error {
 	select {
 	case capacity, open := <-l.capacities:
 		if open {
-			l.capacity = capacity
+			l.set.setCapacity(capacity)
 		}
 	default:
 	}
-	l.set.setCapacity(l.capacity)
 	if set, known := l.set.remote.peek(); known && l.session != nil && l.session.setID != set.ID {
 		l.giveUpSession()
 	}
@@ -83,10 +84,11 @@ func (l *listener) step(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := l.acquire(ctx); err != nil {
+	limit := l.set.limit(l.owner)
+	if err := l.acquire(ctx, limit); err != nil {
 		return err
 	}
-	m, err := l.poll(ctx)
+	m, err := l.poll(ctx, limit)
 	if err != nil || m == nil {
 		return err
 	}
@@ -110,6 +112,7 @@ func (l *listener) rideOut(ctx context.Context, err error) {
 	}
 	// One dropped poll is routine.
 	if l.failures > 1 || !errors.Is(err, runner.ErrTemporary) {
+		l.problem = err
 		l.report(runner.ProviderNews{Problem: err})
 	}
 	delay := l.retry.NextBackOff()
@@ -122,7 +125,7 @@ func (l *listener) rideOut(ctx context.Context, err error) {
 
 func (l *listener) recovered() {
 	if l.failures > 0 {
-		l.failures = 0
+		l.failures, l.problem = 0, nil
 		l.retry.Reset()
 		l.report(runner.ProviderNews{})
 	}
@@ -190,9 +193,9 @@ func (l *listener) believe(totals statistics) {
 }
 
 // acquire claims no more offers than the pool can run: GitHub would grant them all.
-func (l *listener) acquire(ctx context.Context) error {
-	for len(l.offers) > 0 && l.taken < l.capacity {
-		n := min(len(l.offers), l.capacity-l.taken)
+func (l *listener) acquire(ctx context.Context, limit int) error {
+	for len(l.offers) > 0 && l.taken < limit {
+		n := min(len(l.offers), limit-l.taken)
 		won, err := l.session.acquire(ctx, l.offers[:n])
 		if err != nil {
 			return err
@@ -202,9 +205,9 @@ func (l *listener) acquire(ctx context.Context) error {
 	return nil
 }
 
-// poll returns nil if no message came. GitHub learns the capacity only as a poll
+// poll returns nil if no message came. GitHub learns the limit only as a poll
 // begins, so a change ends the one in flight.
-func (l *listener) poll(ctx context.Context) (*message, error) {
+func (l *listener) poll(ctx context.Context, limit int) (*message, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var (
@@ -212,28 +215,27 @@ func (l *listener) poll(ctx context.Context) (*message, error) {
 		err error
 	)
 	done := make(chan struct{})
-	go func(capacity int) {
+	go func() {
 		defer close(done)
 		began := time.Now()
-		if m, err = l.session.poll(ctx, capacity); m == nil && err == nil {
+		if m, err = l.session.poll(ctx, limit); err == nil && (m == nil || m.id == l.session.cursor) {
 			_ = sleep(ctx, minEmptyPoll-time.Since(began))
 		}
-	}(l.capacity)
+	}()
 
 	held := time.After(heldLongEnough)
-	for {
+	for l.set.limit(l.owner) == limit {
 		select {
 		case <-held:
 			l.recovered()
 		case capacity, open := <-l.capacities:
-			if !open {
+			if open {
+				l.set.setCapacity(capacity)
+			} else {
 				l.capacities = nil
-			} else if capacity != l.capacity {
-				l.capacity = capacity
-				cancel()
-				<-done
-				return m, nil
 			}
+		case <-l.set.recounts:
+			l.report(runner.ProviderNews{Demand: new(l.set.demand(l.owner)), Problem: l.problem})
 		case <-done:
 			if m == nil && err == nil {
 				l.recovered()
@@ -241,6 +243,9 @@ func (l *listener) poll(ctx context.Context) (*message, error) {
 			return m, err
 		}
 	}
+	cancel()
+	<-done
+	return m, nil
 }
 
 func (l *listener) handle(m message) {

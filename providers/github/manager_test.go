@@ -2,6 +2,7 @@ package github_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/runnerkit/runnerkit/providers/github"
 	"github.com/runnerkit/runnerkit/providers/github/githubtest"
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/runnertest"
 	"github.com/runnerkit/runnerkit/scaling"
 )
 
@@ -23,6 +25,11 @@ const look = 30 * time.Second
 // manage runs the pools until the test ends, and then checks that a drain kills
 // no job and leaves nothing. It fills in what a pool leaves out.
 func (w world) manage(pools ...runner.Pool) (status func(pool string) runner.PoolStatus) {
+	return w.manageKilling(0, pools...)
+}
+
+// manageKilling is manage for a test that itself kills so many jobs.
+func (w world) manageKilling(jobs int, pools ...runner.Pool) (status func(pool string) runner.PoolStatus) {
 	for i := range pools {
 		if pools[i].Name == "" {
 			pools[i].Name = owner.Pool
@@ -46,7 +53,7 @@ func (w world) manage(pools ...runner.Pool) (status func(pool string) runner.Poo
 		defer stop()
 		assert.NoError(w, m.Drain(bounded))
 		record := w.server.Record()
-		assert.Zero(w, record.Killed)
+		assert.Equal(w, jobs, record.Killed)
 		assert.Empty(w, record.Runners)
 		for _, set := range record.ScaleSets {
 			assert.Empty(w, set.Listener)
@@ -295,4 +302,75 @@ func TestEveryJobRunsThroughFlakyCallsAndWebhooks(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestRunnerThatDiedInAJobHoldsNoSlotAndCostsNoExtraRunner(t *testing.T) {
+	for _, size := range []int{1, 5} {
+		withEachAPI(t, githubtest.Config{}, func(w world, a api, p runner.Provider) {
+			backend := w.backend(nil)
+			status := w.manageKilling(1, runner.Pool{Provider: p, Backend: backend, Max: size})
+			doomed := w.queue(1, "linux")[0]
+			w.pass(2 * look)
+			backend.Kill(w.server.Job(doomed).Runner, nil)
+			w.pass(time.Minute)
+
+			next := w.work(1, 2*time.Minute, "linux")[0]
+			w.pass(2 * look)
+			require.Equal(w, "in_progress", w.server.Job(doomed).Status, "GitHub has not let go yet")
+			assert.Equal(w, "in_progress", w.server.Job(next).Status)
+			assert.Equal(w, 2, w.calls(a.create))
+
+			w.pass(20 * time.Minute)
+			assert.Empty(w, status("linux").Runners)
+			for _, set := range w.server.Record().ScaleSets {
+				assert.Equal(w, size, set.Capacity)
+			}
+		})
+	}
+}
+
+func TestRunnerThatOutlivesItsRecordIsReplaced(t *testing.T) {
+	withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
+		// The default program ignores GitHub, and so goes on when its record is gone.
+		backend := runnertest.NewBackend(runnertest.BackendConfig{})
+		w.manage(runner.Pool{Provider: p, Backend: backend, Min: 1})
+		ghost := w.server.Record().Runners[0].Name
+		require.NoError(w, w.server.Connect(ghost))
+		w.pass(look)
+		require.NoError(w, w.server.RemoveRunner(ghost))
+		w.pass(4 * time.Minute)
+		_, lives := backend.Instance(ghost)
+		assert.False(w, lives)
+		assert.Len(w, w.server.Record().Runners, 1)
+	})
+}
+
+func TestPollingAloneKeepsTheLogOfAFailedJob(t *testing.T) {
+	inWorld(t, githubtest.Config{}, func(w world) {
+		status := w.manage(runner.Pool{Provider: w.poller(w.client(github.Config{}), "linux")})
+		w.server.Queue(githubtest.Job{Labels: linux, Duration: 70 * time.Second, Fails: true, Output: []string{"3 problems found"}})
+		w.pass(5 * time.Minute)
+		failures := status("linux").Failures
+		require.Len(w, failures, 1)
+		assert.Equal(w, runner.CauseJobFailed, failures[0].Cause)
+		assert.Contains(w, failures[0].LogTail, "3 problems found")
+	})
+}
+
+func TestEveryRepositoryOfALargeOrganizationIsPolled(t *testing.T) {
+	repositories := make([]string, 500)
+	for i := range repositories {
+		repositories[i] = fmt.Sprintf("acme/r%03d", i)
+	}
+	inWorld(t, githubtest.Config{Repositories: repositories, RateLimit: githubLimits}, func(w world) {
+		status := w.manage(runner.Pool{Provider: w.poller(w.client(github.Config{}), "linux")})
+		w.pass(2 * time.Minute)
+		id := w.server.Queue(githubtest.Job{Repository: repositories[499], Labels: linux})[0]
+		for range 8 {
+			w.pass(look)
+			require.Nil(w, status("linux").Problem)
+		}
+		assert.Equal(w, "success", w.server.Job(id).Conclusion)
+		assert.Zero(w, w.server.Record().RateLimited)
+	})
 }

@@ -28,6 +28,7 @@ type statistics struct {
 	// Assigned counts the set's jobs, Running ones included.
 	Assigned int `json:"totalAssignedJobs"`
 	Running  int `json:"totalRunningJobs"`
+	Runners  int `json:"totalRegisteredRunners"`
 }
 
 // message is what one long poll yields.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	gogithub "github.com/google/go-github/v66/github"
@@ -22,6 +23,9 @@ const (
 	pollWidth = 6
 	// longestPoll leaves a large organization time to be read within GitHub's limits.
 	longestPoll = 10 * time.Minute
+	// repositoryPace keeps the two run lists of each repository to two thirds of the
+	// secondary limit. At the limit, a look would end before it reached the last ones.
+	repositoryPace = 3 * time.Minute / pointsPerMinute
 	// repositoriesLife is how soon a new repository is polled, if no webhook names it first.
 	repositoriesLife = 5 * time.Minute
 
@@ -29,10 +33,16 @@ const (
 )
 
 // keyed holds a [shared] for each key. The zero value is ready for use.
-type keyed[T any] struct{ all sync.Map }
+type keyed[T any] struct {
+	all  sync.Map
+	size atomic.Int64
+}
 
 func (k *keyed[T]) of(key string) *shared[T] {
-	s, _ := k.all.LoadOrStore(key, new(shared[T]))
+	s, known := k.all.LoadOrStore(key, new(shared[T]))
+	if !known {
+		k.size.Add(1)
+	}
 	return s.(*shared[T])
 }
 
@@ -44,6 +54,9 @@ func (p *poller) poll(ctx context.Context, owner runner.Owner, keep time.Duratio
 	repositories, err := p.expand(ctx)
 	if err != nil {
 		return err
+	}
+	if least := time.Duration(c.polls.size.Load()) * repositoryPace; least > shareFor {
+		keep = max(keep, least)
 	}
 	var group errgroup.Group
 	group.SetLimit(pollWidth)
@@ -145,11 +158,9 @@ func (c *Client) pollRepository(ctx context.Context, repository string) error {
 			continue
 		}
 		// Pages shift, and a new attempt hides the last one's jobs.
-		var now gogithub.WorkflowJob
-		call := transport.Call{Operation: "get_job", Expect: []int{http.StatusNotFound}}
-		switch _, err := api.do(ctx, call, http.MethodGet, fmt.Sprintf("%sjobs/%d", base, j.id), nil, &now); {
+		switch now, err := c.readJob(ctx, j); {
 		case err == nil:
-			found[j.id] = c.jobOf(repository, now.GetStatus(), &now)
+			found[j.id] = now
 		case statusOf(err) != http.StatusNotFound:
 			return err
 		case time.Since(j.changed) > eventLead:
@@ -159,6 +170,13 @@ func (c *Client) pollRepository(ctx context.Context, repository string) error {
 	}
 	c.board.polled(begun, slices.Collect(maps.Values(found)))
 	return nil
+}
+
+func (c *Client) readJob(ctx context.Context, j job) (job, error) {
+	var now gogithub.WorkflowJob
+	call := transport.Call{Operation: "get_job", Expect: []int{http.StatusNotFound}}
+	_, err := c.rest.withHint(actionsHint).do(ctx, call, http.MethodGet, fmt.Sprintf("repos/%s/actions/jobs/%d", j.repository, j.id), nil, &now)
+	return c.jobOf(j.repository, now.GetStatus(), &now), err
 }
 
 func (c *Client) readRuns(ctx context.Context, api *restAPI, repository string, runs []int64) (map[int64]job, error) {

@@ -45,7 +45,7 @@ func (c *Client) NewPoller(config PollerConfig) (runner.Provider, error) {
 		runners:      &restRunners{client: c, group: config.Group, labels: distinct(config.Labels)},
 		repositories: repositories,
 	}
-	p.provider = provider{client: c, registry: p.runners}
+	p.provider = provider{client: c, registry: p.runners, recount: c.board.wake}
 	return p, nil
 }
 
@@ -86,7 +86,7 @@ type poller struct {
 // Describe implements [runner.Provider].
 func (p *poller) Describe() runner.ProviderInfo {
 	info := p.describe("poller", canonical(p.runners.labels), strings.ToLower(p.runners.group))
-	info.Watcher, info.Observer, info.Checker = p, p, p
+	info.Watcher, info.Observer, info.Checker, info.Judge = p, p, p, p
 	return info
 }
 
@@ -117,6 +117,19 @@ func (p *poller) Demand(ctx context.Context, owner runner.Owner) (runner.Demand,
 		return runner.Demand{}, err
 	}
 	return p.client.board.demand(owner), nil
+}
+
+// Judge implements [runner.Judge]. Without webhooks it first asks how the job
+// ended: by the next poll the runner, and a failed job's log, would be gone.
+func (p *poller) Judge(ctx context.Context, r runner.Runner, tail []string) (runner.Verdict, error) {
+	c := p.client
+	if j, ok := c.board.runningOn(r.Name); ok && r.Ended && !c.getsWebhooks.Load() {
+		// A failure here is left to the next poll.
+		if now, err := c.readJob(ctx, j); err == nil && now.stage == stageFinished {
+			c.board.delivered(now)
+		}
+	}
+	return p.provider.Judge(ctx, r, tail)
 }
 
 // Watch implements [runner.ProviderWatcher]. It passes on what webhooks and the

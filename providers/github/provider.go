@@ -38,6 +38,8 @@ type registry interface {
 type provider struct {
 	client   *Client
 	registry registry
+	// recount has the watcher report the demand anew. It does not block.
+	recount func()
 }
 
 func (p *provider) describe(settings ...string) runner.ProviderInfo {
@@ -158,6 +160,9 @@ func (p *provider) Retire(ctx context.Context, r runner.Runner) (runner.Retireme
 	}
 	switch err := p.registry.remove(ctx, known.id); {
 	case isBusy(err):
+		if r.Ended {
+			p.lose(r)
+		}
 		return runner.RetireBusy, nil
 	case err == nil, isGone(err):
 	case statusOf(err) != http.StatusNotFound:
@@ -175,6 +180,14 @@ func (p *provider) Retire(ctx context.Context, r runner.Runner) (runner.Retireme
 	}
 	p.client.ledger.removed(r)
 	return runner.RetireRemoved, nil
+}
+
+// lose stops counting the job of a runner that has ended. The Manager would
+// otherwise take one of its idle runners to be the one that has it.
+func (p *provider) lose(r runner.Runner) {
+	if p.client.ledger.lose(r.Name) {
+		p.recount()
+	}
 }
 
 // checkLabel reports a name that a workflow's runs-on could not hold.

@@ -207,3 +207,17 @@ func TestReusableRunnerIsRefused(t *testing.T) {
 		assert.False(w, p.Describe().Reusable)
 	})
 }
+
+func TestAgentsThatDoNotSayIfTheyAreBusyAreLookedUpInTheRESTAPI(t *testing.T) {
+	inWorld(t, githubtest.Config{}, func(w world) {
+		p := w.client(github.Config{Transport: w.rewriting(func(req *http.Request, body string) string {
+			if strings.Contains(req.URL.Path, "/agents") {
+				return strings.ReplaceAll(body, `"busy":`, `"other":`)
+			}
+			return body
+		})}).ScaleSet("linux")
+		w.connect(p)
+		w.queue(1, "linux")
+		assert.Equal(w, runner.PresenceBusy, w.list(p)[0].Presence)
+	})
+}

@@ -69,12 +69,14 @@ type scaleSet struct {
 	labels  []string
 	invalid error
 	remote  shared[remoteSet]
+	// recounts tells the listener that the jobs which take no slot may have changed.
+	recounts chan struct{}
 
 	mu sync.Mutex
 	// totals is the latest figure, and pushes counts those that a session gave.
 	totals statistics
 	pushes uint64
-	// capacity is what the listener tells GitHub, or -1 if there is none.
+	// capacity is the pool's, or -1 if there is no listener.
 	capacity int
 	// busy names the set's busy runners, whoever owns them. It is nil before the first listing.
 	busy map[string]bool
@@ -105,11 +107,11 @@ func (c *Client) newScaleSet(config ScaleSetConfig) *scaleSet {
 	var mistakes fields.List
 	checkLabel(&mistakes, "Name", config.Name)
 	c.checkPlacement(&mistakes, config.Group, config.Labels)
-	s := &scaleSet{name: config.Name, group: config.Group, invalid: mistakes.Err(), capacity: -1}
+	s := &scaleSet{name: config.Name, group: config.Group, invalid: mistakes.Err(), recounts: make(chan struct{}, 1), capacity: -1}
 	if s.invalid == nil {
 		s.labels = distinct(slices.Concat([]string{config.Name}, config.Labels))
 	}
-	s.provider = provider{client: c, registry: agents{s}}
+	s.provider = provider{client: c, registry: agents{s}, recount: s.wakeListener}
 	return s
 }
 

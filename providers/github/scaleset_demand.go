@@ -2,6 +2,8 @@ package github
 
 import (
 	"context"
+	"maps"
+	"math"
 	"net/http"
 
 	"github.com/runnerkit/runnerkit/runner"
@@ -20,8 +22,9 @@ func (s *scaleSet) Demand(ctx context.Context, owner runner.Owner) (runner.Deman
 		return runner.Demand{}, err
 	}
 	s.mu.Lock()
-	// A message that came meanwhile may be the newer.
-	if now.Statistics != nil && s.pushes == pushes {
+	// A message that came meanwhile may be the newer. GitHub is known to send blank
+	// totals; if they are true, the runner that is started meanwhile makes them count.
+	if now.Statistics != nil && s.pushes == pushes && (*now.Statistics != statistics{} || s.capacity <= 0 || pushes == 0) {
 		s.totals = *now.Statistics
 	}
 	s.mu.Unlock()
@@ -42,22 +45,50 @@ func (s *scaleSet) learnBusy(ctx context.Context) (err error) {
 	return err
 }
 
-// demand leaves out the jobs of runners that another controller put in the set.
+// demand leaves out the running jobs that take none of the pool's slots.
 func (s *scaleSet) demand(owner runner.Owner) runner.Demand {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	running := max(s.totals.Running, 0)
 	waiting := max(s.totals.Assigned-running, 0)
-	if s.capacity >= 0 && s.totals.Assigned >= s.capacity {
+	if s.capacity >= 0 && s.totals.Assigned >= s.limitLocked(owner) {
 		// Offers are not the set's jobs, but these wait only because it is full.
 		waiting += max(s.totals.Available, 0)
 	}
+	return runner.Demand{Waiting: waiting, Running: max(running-s.slotlessLocked(owner), 0)}
+}
+
+// slotlessLocked counts the jobs on runners that are lost, or are another controller's.
+func (s *scaleSet) slotlessLocked(owner runner.Owner) (n int) {
 	for name := range s.busy {
-		if !owner.Owns(name) {
-			running--
+		if !s.client.ledger.works(owner, name) {
+			n++
 		}
 	}
-	return runner.Demand{Waiting: waiting, Running: max(running, 0)}
+	return n
+}
+
+// limit returns the most jobs that the set should have. GitHub counts all of them
+// against it, so it is the pool's capacity plus those that take no slot.
+func (s *scaleSet) limit(owner runner.Owner) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.limitLocked(owner)
+}
+
+func (s *scaleSet) limitLocked(owner runner.Owner) int {
+	if s.capacity <= 0 {
+		return 0
+	}
+	slotless := s.slotlessLocked(owner)
+	return min(s.capacity, math.MaxInt32-slotless) + slotless
+}
+
+func (s *scaleSet) wakeListener() {
+	select {
+	case s.recounts <- struct{}{}:
+	default:
+	}
 }
 
 func (s *scaleSet) push(totals statistics) {
@@ -71,6 +102,15 @@ func (s *scaleSet) setCapacity(capacity int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.capacity = capacity
+}
+
+func (s *scaleSet) replaceBusy(busy map[string]bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !maps.Equal(s.busy, busy) {
+		s.wakeListener()
+	}
+	s.busy = busy
 }
 
 func (s *scaleSet) setBusy(name string, busy bool) {

@@ -1,6 +1,7 @@
 package github_test
 
 import (
+	"math"
 	"net/http"
 	"regexp"
 	"strings"
@@ -187,6 +188,13 @@ func TestNewCapacityReachesGitHubAtOnceAndJobsBeyondItShowAsWaiting(t *testing.T
 	})
 }
 
+func TestBoundlessCapacityIsOneThatGitHubCanRead(t *testing.T) {
+	inWorld(t, githubtest.Config{}, func(w world) {
+		w.watch(w.scaleSet(), math.MaxInt)
+		assert.Equal(w, math.MaxInt32, w.server.Record().ScaleSets[0].Capacity)
+	})
+}
+
 func TestOffersAreAcquiredUpToCapacityAndTheRestLater(t *testing.T) {
 	inWorld(t, githubtest.Config{OfferJobs: true}, func(w world) {
 		assigned := func() int { w.pass(time.Second); return w.server.Record().ScaleSets[0].Assigned }
@@ -289,5 +297,51 @@ func TestQueueThatHoldsNoPollCausesNoTightLoop(t *testing.T) {
 		w.watch(w.scaleSet(), 5)
 		w.pass(10 * time.Second)
 		assert.LessOrEqual(w, w.calls(githubtest.OpGetMessage), 51)
+	})
+}
+
+func TestAnotherControllersJobsTakeNoneOfThePoolsCapacity(t *testing.T) {
+	for _, offers := range []bool{false, true} {
+		inWorld(t, githubtest.Config{OfferJobs: offers}, func(w world) {
+			set := func() githubtest.ScaleSet { w.pass(time.Second); return w.server.Record().ScaleSets[0] }
+			p := w.scaleSet()
+			v := w.watch(p, 1)
+			w.list(p)
+			require.NoError(w, w.server.AddRunner("orgs/acme", "arc-runner-x7k2", set().ID))
+			require.NoError(w, w.server.Connect("arc-runner-x7k2"))
+			ids := w.queue(3, "linux")
+			assert.Equal(w, 2, set().Assigned)
+
+			v.capacity <- 0
+			assert.Zero(w, set().Capacity, "a paused pool takes nothing")
+			v.capacity <- 1
+			w.server.Finish(ids[0])
+			assert.Equal(w, 1, set().Capacity)
+		})
+	}
+}
+
+func TestBlankTotalsOfALookDoNotUndoTheSessions(t *testing.T) {
+	inWorld(t, githubtest.Config{}, func(w world) {
+		p := w.scaleSet()
+		w.watch(p, 5)
+		w.queue(2, "linux")
+		w.pass(time.Second)
+		look := func(totals string) int {
+			w.server.Inject(githubtest.Fault{Operation: githubtest.OpGetScaleSet, Status: http.StatusOK, Body: `{"statistics":` + totals + `}`, Times: 1})
+			return w.demand(p, owner).Waiting
+		}
+		assert.Equal(w, 2, look(`{"totalAssignedJobs":0}`))
+		assert.Zero(w, look(`{"totalAssignedJobs":0,"totalRegisteredRunners":2}`))
+	})
+}
+
+func TestMessageThatNoAcknowledgementRemovesCausesNoTightLoop(t *testing.T) {
+	inWorld(t, githubtest.Config{}, func(w world) {
+		w.server.Inject(githubtest.Fault{Operation: githubtest.OpDeleteMessage, Status: http.StatusNoContent, Times: 1000})
+		w.watch(w.scaleSet(), 5)
+		w.queue(1, "linux")
+		w.pass(10 * time.Second)
+		assert.LessOrEqual(w, w.calls(githubtest.OpGetMessage), 53)
 	})
 }

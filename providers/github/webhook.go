@@ -54,6 +54,7 @@ func (h *webhook) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		http.Error(w, "X-Hub-Signature-256 is missing or wrong: check the webhook's secret", http.StatusUnauthorized)
 		return
 	}
+	h.client.getsWebhooks.Store(true)
 	if gogithub.WebHookType(req) != "workflow_job" {
 		w.WriteHeader(http.StatusNoContent)
 		return
