@@ -1,0 +1,5 @@
+package main
+
+import "github.com/runnerkit/runnerkit/providers/terraform/terraformtest"
+
+func init() { roles["terraform"] = terraformtest.AgentMain }
