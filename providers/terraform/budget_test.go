@@ -88,42 +88,67 @@ func totalOf(calls map[string]int) (total int) {
 
 func TestCallsInAnIdleHour(t *testing.T) {
 	t.Parallel()
-	for interval, most := range map[time.Duration]int{0: 2100, time.Minute: 600} {
+	for interval, want := range map[time.Duration]int{0: 2020, time.Minute: 505} {
 		inWorld(t, terraformtest.Config{Latency: apiLatency}, func(w *world) {
 			w.config.IdlePollInterval = interval
 			w.manage(runner.Pool{})
 			time.Sleep(time.Hour)
 			calls := w.server.Stats().Calls
 			w.Logf("IdlePollInterval %s: %d calls: %v", interval, totalOf(calls), calls)
-			assert.Less(w, totalOf(calls), most)
+			assert.InEpsilon(w, want, totalOf(calls), 0.02)
 		})
 	}
 }
 
-// serveRuns keeps a pool of 20 busy with count speculative plans, and returns the calls for each.
-func serveRuns(w *world, count int) float64 {
-	m := w.manage(runner.Pool{})
-	for queued := 0; queued < count; queued += 20 {
-		w.queue(20, terraformtest.Run{PlanOnly: true, Duration: 10 * time.Second})
-		w.await("a short queue", 5*time.Minute, func() bool { return w.server.Stats().RunsEnded >= queued-20 })
+// serveRuns keeps pool busy with count speculative plans, drains it, and returns the calls made.
+func (w *world) serveRuns(pool runner.Pool, count int, duration time.Duration) map[string]int {
+	m := w.manage(pool)
+	for queued := 0; queued < count; queued += pool.Max {
+		w.queue(pool.Max, terraformtest.Run{PlanOnly: true, Duration: duration})
+		w.await("a short queue", 5*time.Minute, func() bool { return w.server.Stats().RunsEnded >= queued-pool.Max })
 	}
 	w.awaitRuns(5 * time.Minute)
 	w.drainsClean(m)
-	assert.Zero(w, w.server.Stats().RateLimited)
-	calls := w.server.Stats().Calls
-	w.Logf("%d jobs: %.1f calls each: %v", count, float64(totalOf(calls))/float64(count), calls)
-	return float64(totalOf(calls)) / float64(count)
+	stats := w.server.Stats()
+	assert.Zero(w, stats.RateLimited)
+	assert.Empty(w, m.pool().Failures)
+	w.Logf("%d jobs: %.1f calls each: %v", count, float64(totalOf(stats.Calls))/float64(count), stats.Calls)
+	return stats.Calls
 }
 
 func TestCallsForEachJob(t *testing.T) {
 	t.Parallel()
-	inWorld(t, terraformtest.Config{Latency: apiLatency}, func(w *world) { assert.Less(w, serveRuns(w, 200), 7.0) })
+	const jobs = 200
+	for name, test := range map[string]struct {
+		reusable bool
+		agents   int
+		most     float64
+	}{"SingleJob": {false, jobs, 5.6}, "Reusable": {true, 20, 2}} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, terraformtest.Config{Latency: apiLatency}, func(w *world) {
+				calls := w.serveRuns(runner.Pool{Max: 20, Reusable: test.reusable}, jobs, 10*time.Second)
+				assert.Equal(w, jobs, calls["read_run"])
+				for _, operation := range []string{"create_token", "delete_token", "delete_agent"} {
+					assert.InDelta(w, test.agents, calls[operation], jobs/20, operation)
+				}
+				assert.Less(w, float64(totalOf(calls))/jobs, test.most)
+			})
+		})
+	}
 }
 
-func TestFiveThousandRunsLeaveNothing(t *testing.T) {
+// The jobs are so short, and the pool so large, that only the rate limit holds them back.
+func TestJobsAnHourOnOneToken(t *testing.T) {
 	t.Parallel()
-	if os.Getenv("RUNNERKIT_TEST_LONG") != "1" {
-		t.Skip("takes long under the race detector: set RUNNERKIT_TEST_LONG=1")
+	jobs := 300
+	if os.Getenv("RUNNERKIT_TEST_LONG") == "1" {
+		jobs = 5000
 	}
-	inWorld(t, terraformtest.Config{Latency: apiLatency}, func(w *world) { assert.Less(w, serveRuns(w, 5000), 7.0) })
+	inWorld(t, terraformtest.Config{Latency: apiLatency}, func(w *world) {
+		began := time.Now()
+		w.serveRuns(runner.Pool{Max: 100}, jobs, time.Second)
+		perHour := float64(jobs) / time.Since(began).Hours()
+		w.Logf("%.0f jobs an hour", perHour)
+		assert.Greater(w, perHour, 13_000.0)
+	})
 }

@@ -59,19 +59,37 @@ func (c *crasher) hook(_ context.Context, call fault.Call) fault.Fault {
 	return fault.Fault{}
 }
 
+// manageUntilCrash runs a Manager that the returned crasher kills, once its count is set.
+func (w *world) manageUntilCrash(config terraform.PoolConfig, pool runner.Pool) (*crasher, *terraform.Provider, running) {
+	c := &crasher{}
+	c.life, c.kill = context.WithCancel(w.Context())
+	w.config.PollInterval, w.config.Transport = 10*time.Second, c.transport(w.server.Transport())
+	w.backend.Faults().SetHook(c.hook)
+	provider := w.provider(config)
+	pool.Provider = provider
+	return c, provider, w.manageUntil(c.life, pool)
+}
+
+// awaitCrash reports whether m crashed within limit, and clears the way for the next Manager.
+func (w *world) awaitCrash(c *crasher, m running, limit time.Duration) (crashed bool) {
+	select {
+	case <-c.life.Done():
+		crashed = true
+	case <-time.After(limit):
+	}
+	m.stop()
+	w.config.Transport = w.server.Transport()
+	w.backend.Faults().SetHook(nil)
+	return crashed
+}
+
 func TestACrashAtAnyStepOfARotationLosesNoRunAndLeavesNoToken(t *testing.T) {
 	t.Parallel()
 	shared, moments := terraform.PoolConfig{SharedToken: true}, int64(0)
 	for crashed := true; crashed && !t.Failed(); {
 		moments++
 		inWorld(t, terraformtest.Config{}, func(w *world) {
-			w.config.PollInterval = 10 * time.Second
-			c := &crasher{}
-			c.life, c.kill = context.WithCancel(w.Context())
-			w.config.Transport = c.transport(w.server.Transport())
-			w.backend.Faults().SetHook(c.hook)
-			provider := w.provider(shared)
-			first := w.manageUntil(c.life, runner.Pool{Provider: provider, Reusable: true, Min: 2})
+			c, provider, first := w.manageUntilCrash(shared, runner.Pool{Reusable: true, Min: 2})
 			w.queue(1, terraformtest.Run{PlanOnly: true, Duration: 90 * time.Second})
 			w.await("a busy and an idle agent", time.Minute, func() bool {
 				return first.pool().Count(runner.StateBusy) == 1 && first.pool().Count(runner.StateIdle) == 1
@@ -80,16 +98,10 @@ func TestACrashAtAnyStepOfARotationLosesNoRunAndLeavesNoToken(t *testing.T) {
 
 			c.left.Store(moments)
 			provider.Rotate()
-			select {
-			case <-c.life.Done():
-			case <-time.After(4 * time.Minute):
-				crashed = false
+			if crashed = w.awaitCrash(c, first, 4*time.Minute); !crashed {
 				assert.NotContains(w, w.tokenIDs(), old, "with no crash, the rotation completes")
 			}
-			first.stop()
 
-			w.config.Transport = w.server.Transport()
-			w.backend.Faults().SetHook(nil)
 			next := w.manage(runner.Pool{Provider: w.provider(shared), Reusable: true, Min: 2})
 			w.awaitRuns(5 * time.Minute)
 			w.await("two agents on one new token", 10*time.Minute, func() bool {
@@ -101,6 +113,44 @@ func TestACrashAtAnyStepOfARotationLosesNoRunAndLeavesNoToken(t *testing.T) {
 	}
 	t.Logf("crashed at each of %d moments", moments-1)
 	assert.Greater(t, moments, int64(12))
+}
+
+func TestACrashAtAnyStepOfAnAgentsLifeLosesNoRunAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	moments := int64(0)
+	for crashed := true; crashed && !t.Failed(); {
+		moments++
+		inWorld(t, terraformtest.Config{}, func(w *world) {
+			c, _, first := w.manageUntilCrash(terraform.PoolConfig{}, runner.Pool{IdleTimeout: -1})
+			c.left.Store(moments)
+			run := w.queue(1, terraformtest.Run{Duration: 15 * time.Second})[0]
+			crashed = w.awaitCrash(c, first, 2*time.Minute)
+
+			w.manage(runner.Pool{IdleTimeout: -1})
+			w.await("nothing left, with no drain", 15*time.Minute, func() bool {
+				stats := w.server.Stats()
+				return stats.RunsEnded == 1 && stats.Tokens+stats.Agents+len(w.backend.Instances()) == 0
+			})
+			assert.Equal(w, "applied", w.server.RunState(run).Status)
+		})
+	}
+	t.Logf("crashed at each of %d moments", moments-1)
+	assert.Greater(t, moments, int64(20), "two agents, each with five calls")
+}
+
+func TestATokenWhoseReplyWasLostIsSweptWhileTheManagerRuns(t *testing.T) {
+	t.Parallel()
+	for shared, left := range map[bool]int{false: 0, true: 1} {
+		inWorld(t, terraformtest.Config{}, func(w *world) {
+			w.server.Inject(terraformtest.Fault{Operation: "create_token", Effect: terraformtest.DropAfter, Times: 2})
+			w.manage(runner.Pool{Provider: w.provider(terraform.PoolConfig{SharedToken: shared}), IdleTimeout: -1})
+			w.queue(1, terraformtest.Run{PlanOnly: true, Duration: time.Minute})
+			w.awaitRuns(5 * time.Minute)
+			w.await("the sweep", 5*time.Minute, func() bool { return len(w.tokenIDs()) == left })
+			assert.Equal(w, 3, w.calls("create_token"))
+			assert.Zero(w, w.server.Stats().RunsLost)
+		})
+	}
 }
 
 func TestRunsSurviveRotationScaleDownRestartsAndLostReplies(t *testing.T) {
