@@ -67,7 +67,7 @@ func (o options) newBackend() (runner.Backend, func(), error) {
 	switch o.backend {
 	case "docker":
 		backend, err := docker.New(docker.Config{})
-		return backend, func() {}, err
+		return backend, func() { _ = backend.Close() }, err
 	case "kubernetes":
 		backend, err := kubernetes.New(kubernetes.Config{Namespace: o.namespace})
 		return backend, func() {}, err

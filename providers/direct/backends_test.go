@@ -3,6 +3,7 @@
 package direct_test
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -55,6 +56,7 @@ func dockerSite(t *testing.T) site {
 	testbed.Docker(t)
 	backend, err := docker.New(docker.Config{})
 	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, backend.Close()) })
 	return site{backend, serverImage(t)}
 }
 
@@ -151,7 +153,12 @@ func TestLeasesWarmAndColdOverMutualTLS(t *testing.T) {
 		assert.Equal(t, status.Runners[0].Name, warm.Runner)
 		requireAnswers(t, warm)
 		requireAnswers(t, cold)
-		_, err := get(t.Context(), direct.Endpoint{Address: cold.Address, TLS: warm.TLS}, "/name")
+		log, err := warm.Log(warm.Context(), runner.LogOptions{Follow: true})
+		require.NoError(t, err)
+		defer log.Close()
+		line, err := bufio.NewReader(log).ReadString('\n')
+		assert.Equal(t, "serving as "+warm.Runner+"\n", line, err)
+		_, err = get(t.Context(), direct.Endpoint{Address: cold.Address, TLS: warm.TLS}, "/name")
 		assert.ErrorContains(t, err, "certificate is valid for")
 
 		_, err = get(cold.Context(), cold.Endpoint, "/exit")

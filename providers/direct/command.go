@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -120,26 +120,9 @@ func (d *Dispatcher) Run(ctx context.Context, cmd Command) (Result, error) {
 
 func (cmd Command) job() (*job, error) {
 	var mistakes fields.List
-	if len(cmd.Args) == 0 || cmd.Args[0] == "" {
-		mistakes.Addf("Args", "names no program: give it first, then its arguments")
-	} else if cmd.Name == "" {
+	cmd.validate(&mistakes)
+	if cmd.Name == "" && len(cmd.Args) > 0 {
 		cmd.Name = cmd.Args[0]
-	}
-	for i, arg := range cmd.Args {
-		if strings.ContainsRune(arg, 0) {
-			mistakes.Addf(fmt.Sprintf("Args[%d]", i), "holds a NUL byte: pass binary data in Files")
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(cmd.Env)) {
-		validateVariable(&mistakes, "Env", name, cmd.Env[name])
-	}
-	for _, name := range slices.Sorted(maps.Keys(cmd.Secrets)) {
-		validateVariable(&mistakes, "Secrets", name, cmd.Secrets[name].Reveal())
-	}
-	for i, file := range cmd.Files {
-		if !filepath.IsLocal(file.Path) {
-			mistakes.Addf(fmt.Sprintf("Files[%d].Path", i), "is %q: give a relative path that stays in its directory", file.Path)
-		}
 	}
 	j := newJob(commands, cmd.Name, cmd.Pool, cmd.Labels, cmd.Metadata)
 	j.validate(&mistakes)
@@ -152,12 +135,48 @@ func (cmd Command) job() (*job, error) {
 	return j, mistakes.Err()
 }
 
+// validate refuses what the Manager would. There it would be a failed start, and
+// one caller's mistake would slow the pool for all.
+func (cmd Command) validate(mistakes *fields.List) {
+	if len(cmd.Args) == 0 || cmd.Args[0] == "" {
+		mistakes.Addf("Args", "names no program: give it first, then its arguments")
+	}
+	for i, arg := range cmd.Args {
+		if strings.ContainsRune(arg, 0) {
+			mistakes.Addf(fmt.Sprintf("Args[%d]", i), "holds a NUL byte: pass binary data in Files")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(cmd.Env)) {
+		validateVariable(mistakes, "Env", name, cmd.Env[name])
+	}
+	for _, name := range slices.Sorted(maps.Keys(cmd.Secrets)) {
+		validateVariable(mistakes, "Secrets", name, cmd.Secrets[name].Reveal())
+		if _, both := cmd.Env[name]; both {
+			mistakes.Addf("Secrets", "has a name that Env has too: keep one")
+		}
+	}
+	for i, file := range cmd.Files {
+		field := fmt.Sprintf("Files[%d].", i)
+		if !fs.ValidPath(file.Path) || file.Path == "." || strings.ContainsRune(file.Path, 0) {
+			mistakes.Addf(field+"Path", "is %q: give a relative path like \"dir/name\"", file.Path)
+		}
+		if file.Content != "" && !file.Secret.IsZero() {
+			mistakes.Addf(field+"Secret", "is set beside the content: keep one")
+		}
+		for _, name := range file.PathEnv {
+			validateVariable(mistakes, field+"PathEnv", name, "")
+		}
+	}
+}
+
 func validateVariable(mistakes *fields.List, field, name, value string) {
-	field = fmt.Sprintf("%s[%q]", field, name)
-	if name == "" || strings.ContainsAny(name, "=\x00") {
-		mistakes.Addf(field, "is no variable's name: use letters, digits and underscores")
-	} else if strings.ContainsRune(value, 0) {
-		mistakes.Addf(field, "holds a NUL byte: pass binary data in Files")
+	switch shown, _, _ := strings.Cut(name, "="); { // What follows the sign may be a secret.
+	case name == "" || strings.ContainsAny(name, "= \t\r\n\x00"):
+		mistakes.Addf(field, "the name that begins %.40q is no variable's: use letters, digits and underscores", shown)
+	case name == runner.EnvName || name == runner.EnvFiles || name == runner.EnvPort:
+		mistakes.Addf(field, "%s is set by the backend: remove it", name)
+	case strings.ContainsRune(value, 0):
+		mistakes.Addf(field, "the value of %s holds a NUL byte: pass binary data in Files", name)
 	}
 }
 

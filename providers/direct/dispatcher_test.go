@@ -17,6 +17,7 @@ import (
 	"github.com/runnerkit/runnerkit/internal/fields"
 	"github.com/runnerkit/runnerkit/providers/direct"
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/runnertest"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 )
 
@@ -123,18 +124,70 @@ func TestNewProviderForAPoolFailsNoJob(t *testing.T) {
 	})
 }
 
-type neverElected struct{}
+func TestJobThatTheManagerRefusesBeforeRegisteringIsAnswered(t *testing.T) {
+	inRig(t, func(r *rig) {
+		pools := []runner.Pool{r.commandPool("jobs", 1), r.leasePool("servers", 1, direct.LeaseConfig{})}
+		for i := range pools {
+			pools[i].Metadata = map[string]string{"pool": strings.Repeat("x", 6<<10)}
+		}
+		r.start(pools...)
+		tooMuch := map[string]string{"job": strings.Repeat("x", 3<<10)}
+		_, err := r.submit(r.Context(), direct.Command{Args: []string{"job"}, Metadata: tooMuch}).wait()
+		assert.ErrorContains(r, err, "metadata")
+		_, err = r.ask(r.Context(), direct.LeaseRequest{Key: "k", Metadata: tooMuch}).wait()
+		assert.ErrorContains(r, err, "metadata")
+	})
+}
 
-func (neverElected) Lead(ctx context.Context, _ string, _ func(context.Context)) error {
-	<-ctx.Done()
+// terms is an Elector that has the lead for the life of each context that it is sent.
+type terms chan context.Context
+
+func (e terms) Lead(ctx context.Context, _ string, act func(context.Context)) error {
+	select {
+	case <-ctx.Done():
+	case term := <-e:
+		leading, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(term, cancel)()
+		act(leading)
+	}
 	return nil
 }
 
-func TestStandbyManagerRefusesJobs(t *testing.T) {
+func TestStandbyRefusesJobsAndALeaderThatReturnsInheritsItsOwn(t *testing.T) {
 	inRig(t, func(r *rig) {
-		runManager(r.T, runner.Config{Name: "test", Elector: neverElected{}, Pools: []runner.Pool{r.commandPool("jobs", 1)}})
-		_, err := r.submit(r.Context(), command("job")).wait()
-		assert.ErrorIs(r, err, runner.ErrStandby)
+		elector := make(terms)
+		r.manager, r.stop = runManager(r.T, runner.Config{Name: "test", Elector: elector, Pools: []runner.Pool{
+			r.commandPool("jobs", 1), r.leasePool("servers", 2, direct.LeaseConfig{}),
+		}})
+		assertRefused := func() {
+			_, err := r.submit(r.Context(), command("refused")).wait()
+			assert.ErrorIs(r, err, runner.ErrStandby)
+			_, err = r.ask(r.Context(), direct.LeaseRequest{}).wait()
+			assert.ErrorIs(r, err, runner.ErrStandby)
+		}
+		assertRefused()
+
+		term, depose := context.WithCancel(r.Context())
+		elector <- term
+		pass(time.Second)
+		lease := r.lease(direct.LeaseRequest{Key: "prod"})
+		running, queued := r.submit(r.Context(), command("running", "10m")), r.submit(r.Context(), command("queued"))
+		pass(time.Minute)
+		depose()
+		pass(time.Minute)
+		assertRefused()
+		assert.ErrorIs(r, context.Cause(lease.Context()), runner.ErrStandby)
+		assert.ErrorIs(r, running.err, runner.ErrStandby)
+		assert.ErrorIs(r, queued.err, runner.ErrStandby)
+		assert.Empty(r, queued.value.Runner)
+		assert.True(r, r.runs(lease.Runner) && r.runs(running.value.Runner), "a standby stops nothing")
+
+		elector <- r.Context()
+		pass(time.Second)
+		r.lease(direct.LeaseRequest{Key: "prod"}).Release()
+		assert.Equal(r, []string{lease.Runner}, r.noted("saved"))
+		assert.True(r, r.runs(running.value.Runner))
 	})
 }
 
@@ -150,13 +203,27 @@ func TestMistakesAreReportedAtOnceByField(t *testing.T) {
 	d, err := direct.NewDispatcher(direct.Config{})
 	require.NoError(t, err)
 	huge := strings.Repeat("x", 1<<20)
-	assert.Equal(t, []string{"Args", "Args[1]", `Env["A=B"]`, "Files[0].Path", "Name", "Metadata"}, fieldsOf(d.Run(t.Context(), direct.Command{
-		Args: []string{"", "\x00"}, Env: map[string]string{"A=B": ""}, Files: []runner.File{{Path: "../x"}}, Name: huge, Metadata: map[string]string{"k": huge},
+	assert.Equal(t, []string{"Args", "Args[1]", "Env", "Env", "Files[0].Path", "Name", "Metadata", "Metadata"}, fieldsOf(d.Run(t.Context(), direct.Command{
+		Args: []string{"", "\x00"}, Env: map[string]string{"A=B": "", runner.EnvName: ""}, Files: []runner.File{{Path: "../x"}}, Name: huge, Metadata: map[string]string{"": huge},
 	})))
 	assert.Equal(t, []string{"MaxWait", "TimeLimit", "Key"}, fieldsOf(d.Lease(t.Context(), direct.LeaseRequest{MaxWait: -1, TimeLimit: -1, Key: huge})))
 	assert.Equal(t, []string{"TimeLimit", "StopGrace", "Runner.Port"}, fieldsOf(d.Leases(direct.LeaseConfig{
 		TimeLimit: 1000 * time.Hour, StopGrace: -1, Runner: runner.Template{Port: 70000},
 	})))
+}
+
+// The round trip of a command through the dispatcher and the Manager, on a backend that costs nothing.
+func BenchmarkRun(b *testing.B) {
+	dispatcher, err := direct.NewDispatcher(direct.Config{})
+	require.NoError(b, err)
+	backend := runnertest.NewBackend(runnertest.BackendConfig{Programs: []runnertest.Program{
+		runnertest.Func(func(context.Context, *runnertest.Process) int { return 0 }),
+	}})
+	runManager(b, runner.Config{Name: "bench", Pools: []runner.Pool{{Name: "jobs", Provider: dispatcher.Commands(), Backend: backend, Max: 4}}})
+	for b.Loop() {
+		_, err := dispatcher.Run(b.Context(), direct.Command{Args: []string{"true"}, Output: io.Discard})
+		require.NoError(b, err)
+	}
 }
 
 // Callers come, give up and let go at random, while calls fail and runners die.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
 	"github.com/runnerkit/runnerkit/runner"
@@ -60,9 +61,13 @@ func (j *job) validate(mistakes *fields.List) {
 	if len(j.info.Name) > maxNameLength {
 		mistakes.Addf("Name", "has %d bytes: give at most %d", len(j.info.Name), maxNameLength)
 	}
-	size := 0
+	size, plain := 0, true
 	for key, value := range j.metadata {
 		size += len(key) + len(value)
+		plain = plain && key != "" && utf8.ValidString(key) && utf8.ValidString(value)
+	}
+	if !plain {
+		mistakes.Addf("Metadata", "has an empty key or binary data: give each entry a key, and use UTF-8 text")
 	}
 	if size > maxMetadataSize {
 		mistakes.Addf("Metadata", "has %d bytes: give at most %d", size, maxMetadataSize)

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
@@ -55,6 +56,7 @@ type Lease struct {
 	Pool string
 
 	job       *job
+	runner    runner.Runner
 	timeLimit time.Duration
 	granted   chan struct{}
 	caller    context.Context
@@ -136,6 +138,13 @@ func (req LeaseRequest) job() (*job, error) {
 // [runner.ErrStopped] or [runner.ErrStandby] if the Manager no longer acts, or
 // that of the context with which the lease was asked for.
 func (l *Lease) Context() context.Context { return l.ctx }
+
+// Log returns the runner's standard output and error since its start, with its
+// secrets redacted. It serves a server whose calls do not stream their output.
+// The log goes with the runner, so read what you need before [Lease.Release].
+func (l *Lease) Log(ctx context.Context, opts runner.LogOptions) (io.ReadCloser, error) {
+	return l.runner.Log(ctx, opts)
+}
 
 // Release says that the job has finished: the runner is killed, and the key is
 // free at once. It does nothing if the lease has ended, so it can be deferred.

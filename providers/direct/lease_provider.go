@@ -20,6 +20,7 @@ type leaseProvider struct {
 // server is what a seat knows of a server runner.
 type server struct {
 	endpoint  Endpoint
+	runner    runner.Runner
 	timeLimit time.Duration
 	// staleAt is when its certificate would no longer outlast a lease.
 	staleAt time.Time
@@ -204,7 +205,7 @@ func (p *pool) settle() {
 
 func (p *pool) grant(s *seat) {
 	l := s.job.lease
-	l.Endpoint, l.Pool = s.server.endpoint, p.owner.Pool
+	l.Endpoint, l.Pool, l.runner = s.server.endpoint, p.owner.Pool, s.server.runner
 	l.TLS = l.TLS.Clone()
 	l.timeLimit = min(cmp.Or(l.timeLimit, s.server.timeLimit), s.server.timeLimit)
 	p.begin(s)

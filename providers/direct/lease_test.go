@@ -230,9 +230,8 @@ func TestInheritedLeaseGetsOneSignalAndItsWholeGraceAcrossRestarts(t *testing.T)
 		instance, _ := r.backend.Instance(old.Runner)
 		assert.Equal(r, 1, instance.Signals)
 		assert.True(r, r.runs(old.Runner) && keyed.waiting())
-		pass(2 * time.Minute)
-		require.False(r, keyed.waiting())
 		r.granted(keyed).Release()
+		assert.False(r, r.runs(old.Runner))
 	})
 }
 

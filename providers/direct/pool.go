@@ -1,6 +1,7 @@
 package direct
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -153,15 +154,21 @@ func (p *pool) demand() runner.Demand {
 	return demand
 }
 
+// waiting returns the job with the given ID if it wants a runner, or else nil.
+func (p *pool) waiting(id string) *job {
+	if i := slices.IndexFunc(p.jobs, func(j *job) bool { return j.info.ID == id }); i >= 0 && p.wantsRunner(p.jobs[i]) {
+		return p.jobs[i]
+	}
+	return nil
+}
+
 // enroll adds the seat that req asks for, with its bound job if it has one.
 func (p *pool) enroll(req runner.Request) (*seat, error) {
 	s := &seat{name: req.Name, presence: runner.PresencePending}
 	if req.Job != "" {
-		i := slices.IndexFunc(p.jobs, func(j *job) bool { return j.info.ID == req.Job })
-		if i < 0 || !p.wantsRunner(p.jobs[i]) {
+		if s.job = p.waiting(req.Job); s.job == nil {
 			return nil, fmt.Errorf("job %s no longer waits: %w", req.Job, runner.ErrNotFound)
 		}
-		s.job = p.jobs[i]
 		s.job.seat = s
 	}
 	p.seats[s.name] = s
@@ -204,6 +211,12 @@ func (p *pool) retire(s *seat) runner.Retirement {
 // finish returns the seat of record's runner, unless it is unknown or was finished before.
 func (p *pool) finish(record runner.Record) *seat {
 	s := p.seats[record.Name]
+	if s == nil && errors.Is(record.Err, runner.ErrInvalid) {
+		// The Manager refused the job before Register, and would do so for ever.
+		if j := p.waiting(record.Instance.Labels.Job); j != nil {
+			j.end(runner.ResultFailed, failureOf(record, runner.Diagnosis{}))
+		}
+	}
 	if s == nil || s.finished {
 		return nil
 	}

@@ -29,7 +29,7 @@ func (v *leaseProvider) Follow(ctx context.Context, r runner.Runner) {
 		p.unlock()
 		return
 	}
-	s.server.endpoint.Address = r.Instance.Address
+	s.server.runner, s.server.endpoint.Address = r, r.Instance.Address
 	endpoint := s.server.endpoint
 	p.unlock()
 

@@ -172,8 +172,10 @@ func (r *rig) restart(pools func() runner.Pool) {
 	r.start(pools())
 }
 
-func runManager(t *testing.T, config runner.Config) (manager *runner.Manager, stop func()) {
-	config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
+func runManager(t testing.TB, config runner.Config) (manager *runner.Manager, stop func()) {
+	if _, timed := t.(*testing.B); !timed {
+		config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
+	}
 	manager, err := runner.NewManager(config)
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(context.Background())

@@ -48,6 +48,7 @@ func Main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	fmt.Println("serving as", os.Getenv(runner.EnvName))
 	mux := http.NewServeMux()
 	mux.HandleFunc("/name", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, os.Getenv(runner.EnvName)) })
 	mux.HandleFunc("/exit", func(http.ResponseWriter, *http.Request) {
