@@ -48,10 +48,12 @@ func (d *display) event(e runner.Event) {
 		d.linef("pool", "scales to %d: %s", e.Desired, e.Message)
 	case e.Kind == runner.EventPoolProblem && e.Diagnosis != nil:
 		d.linef("pool", "%v", e.Diagnosis)
-	case e.Kind == runner.EventRunnerProgress:
-		d.linef("runner", "%s: %s", e.Runner, e.Message)
-	case e.State == runner.StateStarting, e.State == runner.StateBusy, e.State == runner.StateFailed, e.State == runner.StateGone:
-		d.linef("runner", "%s is %s", e.Runner, e.State)
+	case e.Kind == runner.EventRunnerProgress && e.Message != string(runner.StateStarting):
+		d.linef("runner", "  %s: %s", e.Runner, e.Message)
+	case e.Kind == runner.EventRunnerChanged && e.State == runner.StateStarting:
+		d.linef("runner", "+ %s starts for %s", e.Runner, e.Metadata[jobKey])
+	case e.Kind == runner.EventRunnerChanged && e.State == runner.StateGone:
+		d.linef("runner", "- %s is gone", e.Runner)
 	}
 }
 
@@ -60,7 +62,7 @@ func (d *display) ending(job string, result direct.Result, err error) {
 	diagnosis, diagnosed := errors.AsType[*runner.Diagnosis](err)
 	switch {
 	case err == nil:
-		d.linef(job, "succeeded on %s", result.Runner)
+		d.linef(job, "succeeded")
 	case errors.Is(err, context.Canceled):
 		d.linef(job, "cancelled")
 	case diagnosed:

@@ -32,6 +32,9 @@ const (
 	exitInterrupted = 130
 
 	cleanupTimeout = time.Minute
+
+	// jobKey is the metadata by which a runner's events name its job.
+	jobKey = "job"
 )
 
 func main() {
@@ -104,24 +107,25 @@ func runAll(ctx context.Context, opts options, commands []string, show *display)
 	}
 
 	stopShowing := show.follow(manager)
+	wait := dispatch(ctx, dispatcher, commands, show) // Jobs may queue before the Manager runs.
 	// The Manager must outlive Ctrl-C, since it is what cleans up.
 	managing, stopManaging := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopManaging()
 	stopped := make(chan error, 1)
 	go func() { stopped <- manager.Run(managing) }()
 
-	succeeded := dispatch(ctx, dispatcher, commands, show)
+	succeeded := wait()
 
 	err = stop(ctx, manager)
 	stopManaging()
 	err = errors.Join(err, <-stopped)
 	stopShowing()
-	show.linef("done", "%d of %d jobs succeeded; %d runners are left", succeeded, len(commands), len(manager.Status().Pool("jobs").Runners))
+	show.linef("done", "%d of %d jobs succeeded; runners left: %d", succeeded, len(commands), len(manager.Status().Pool("jobs").Runners))
 	return len(commands) - succeeded, err
 }
 
-// dispatch runs all the commands at once, and returns how many succeeded.
-func dispatch(ctx context.Context, dispatcher *direct.Dispatcher, commands []string, show *display) int {
+// dispatch queues the commands. wait returns how many succeeded, once all have ended.
+func dispatch(ctx context.Context, dispatcher *direct.Dispatcher, commands []string, show *display) (wait func() int) {
 	var succeeded atomic.Int32
 	var jobs sync.WaitGroup
 	for i, command := range commands {
@@ -129,16 +133,21 @@ func dispatch(ctx context.Context, dispatcher *direct.Dispatcher, commands []str
 		show.linef(name, "$ %s", command)
 		jobs.Go(func() {
 			output := &lineWriter{show: show, source: name}
-			result, err := dispatcher.Run(ctx, direct.Command{Name: name, Args: []string{"sh", "-c", command}, Output: output})
+			result, err := dispatcher.Run(ctx, direct.Command{
+				Args: []string{"sh", "-c", command}, Output: output, Name: name, Metadata: map[string]string{jobKey: name},
+			})
 			output.flush()
 			show.ending(name, result, err)
 			if err == nil {
 				succeeded.Add(1)
 			}
 		})
+		time.Sleep(time.Millisecond) // Only so that jobs tend to start in the order given.
 	}
-	jobs.Wait()
-	return int(succeeded.Load())
+	return func() int {
+		jobs.Wait()
+		return int(succeeded.Load())
+	}
 }
 
 // stop removes every runner: in good order, or at once after Ctrl-C.

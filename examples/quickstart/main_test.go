@@ -60,11 +60,11 @@ func TestBuiltInJobsExplainTheirFailureAndExitZero(t *testing.T) {
 	output := finish(t, 0)
 	for _, want := range []string{
 		"| hello from jobs-", "| step 3", "cause:     job_failed", "exit code: 3", "log tail:  this job fails on purpose",
-		"scales to 0", "4 of 5 jobs succeeded; 0 runners are left",
+		"scales to 0", "4 of 5 jobs succeeded; runners left: 0",
 	} {
 		assert.Contains(t, output, want)
 	}
-	assert.Equal(t, 5, strings.Count(output, " is starting\n"), output)
+	assert.Equal(t, 5, strings.Count(output, " starts for job "), output)
 	assert.Equal(t, 5, strings.Count(output, " is gone\n"), output)
 }
 
@@ -97,11 +97,22 @@ func TestCtrlCKillsTheJobsAndLeavesNothing(t *testing.T) {
 	}
 	require.Error(t, cmd.Wait())
 	assert.Equal(t, exitInterrupted, cmd.ProcessState.ExitCode(), output.String())
-	assert.Contains(t, output.String(), "0 of 2 jobs succeeded; 0 runners are left")
+	assert.Contains(t, output.String(), "0 of 2 jobs succeeded; runners left: 0")
 	require.Len(t, children, 1, "the job that waited never ran")
 	pid, err := strconv.Atoi(children[0])
 	require.NoError(t, err)
 	assert.Eventually(t, func() bool { return syscall.Kill(pid, 0) != nil }, time.Minute, 20*time.Millisecond, "the job's child lives")
+}
+
+func TestClosedOutputLeavesNothing(t *testing.T) {
+	t.Parallel()
+	reader, writer, err := os.Pipe()
+	require.NoError(t, err)
+	defer writer.Close()
+	require.NoError(t, reader.Close())
+	cmd := quickstart(t, "echo unread")
+	cmd.Stdout = writer
+	assert.NoError(t, cmd.Run())
 }
 
 func TestMistakesOnTheCommandLineAreExplained(t *testing.T) {
@@ -135,7 +146,7 @@ func TestRunsOnKubernetes(t *testing.T) {
 func runInContainers(t *testing.T, backend string) {
 	image := testbed.NewRegistry(t, testbed.RegistryConfig{}).Push(t, "quickstart", testbed.Image{})
 	output := finish(t, exitFailed, "--backend", backend, "--image", image, "uname -a", "echo oops >&2; exit 3")
-	for _, want := range []string{"job 1   | Linux", "cause:     job_failed", "exit code: 3", "log tail:  oops", "1 of 2 jobs succeeded; 0 runners are left"} {
+	for _, want := range []string{"job 1   | Linux", "cause:     job_failed", "exit code: 3", "log tail:  oops", "1 of 2 jobs succeeded; runners left: 0"} {
 		assert.Contains(t, output, want)
 	}
 }
