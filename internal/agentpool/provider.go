@@ -99,6 +99,7 @@ func (p *Provider) readAgents(ctx context.Context) ([]Agent, error) {
 
 // Register implements [runner.Provider].
 func (p *Provider) Register(ctx context.Context, req runner.Request) (runner.Enrollment, error) {
+	req.Reusable = req.Reusable && req.Job == "" // An agent with a task serves no other.
 	p.mu.Lock()
 	wanted := req.Job == "" || p.tasks.claim(req.Job, req.Name)
 	m := p.remember(req.Ref)

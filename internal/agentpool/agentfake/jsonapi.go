@@ -86,6 +86,17 @@ func WriteError(w http.ResponseWriter, status int, detail string) {
 	Write(w, status, Object{"errors": []Object{entry}})
 }
 
+// Found serves the object whose ID is the path's wildcard "id", or else calls missing.
+func Found[T any](find func(id string) *T, handle func(http.ResponseWriter, *http.Request, *T), missing http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if object := find(r.PathValue("id")); object != nil {
+			handle(w, r, object)
+		} else {
+			missing(w, r)
+		}
+	}
+}
+
 // CheckQuery refuses a request with a parameter that is not allowed, and returns false.
 func CheckQuery(w http.ResponseWriter, r *http.Request, allowed []string) bool {
 	for name := range r.URL.Query() {

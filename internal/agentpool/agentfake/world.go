@@ -176,6 +176,16 @@ func (w *World) DeleteAgent(agent *Agent) {
 	w.dismiss(agent, Errored)
 }
 
+// EmptyPool deletes a pool's tokens and agents.
+func (w *World) EmptyPool(pool string) {
+	for _, token := range w.Tokens(pool) {
+		w.DeleteToken(token)
+	}
+	for _, agent := range w.Agents(pool) {
+		w.DeleteAgent(agent)
+	}
+}
+
 // Seats counts the agents of a pool, or of all for an empty pool, that hold a seat.
 func (w *World) Seats(pool string) int {
 	return len(Filter(w.Agents(pool), func(a *Agent) bool { return a.State <= Silent }))

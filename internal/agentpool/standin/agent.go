@@ -64,6 +64,10 @@ type Config struct {
 	Single bool
 	// Interrupt makes the first signal abandon a job, as a second one always does.
 	Interrupt bool
+	// DrainTimeout, if not zero, abandons a job that long after the first signal.
+	DrainTimeout time.Duration
+	// Linger makes the agent exit without leaving its pool.
+	Linger bool
 	// Signals may be nil.
 	Signals <-chan struct{}
 	// Transport may be nil.
@@ -140,17 +144,22 @@ func (a *agent) say(event Event) {
 }
 
 func (a *agent) obeySignals(ctx context.Context, abort context.CancelCauseFunc) {
+	var overdue <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-a.Signals:
+		case <-overdue:
 		}
 		if a.stopping.Swap(true) || a.Interrupt {
 			abort(errAborted)
 			return
 		}
 		a.say(Event{Kind: Signalled})
+		if a.DrainTimeout > 0 {
+			overdue = time.After(a.DrainTimeout)
+		}
 		// Hanging up on the wait for a job could lose one that is on its way. If
 		// this fails, that wait ends by itself.
 		_, _ = a.send(ctx, Request{Step: Drain, Agent: a.id})
@@ -169,6 +178,9 @@ func (a *agent) serve(ctx context.Context) error {
 		if err := a.work(ctx, *job); err != nil {
 			return err
 		}
+	}
+	if a.Linger {
+		return nil
 	}
 	_, err := a.insist(ctx, Leave)
 	return err

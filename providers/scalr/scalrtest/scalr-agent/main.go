@@ -1,0 +1,7 @@
+// Command scalr-agent stands in for Scalr's agent, against the fake server of
+// package scalrtest.
+package main
+
+import "github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
+
+func main() { scalrtest.AgentMain() }

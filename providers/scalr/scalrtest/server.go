@@ -1,0 +1,221 @@
+// Package scalrtest is a fake Scalr, with a stand-in for its agent program.
+//
+// A [Server] holds one account. It is strict on tokens, parameters, attributes
+// and paging, moves runs through their statuses, and keeps its own record of what
+// became of them. Serve it on a socket, or use [Server.Transport] inside a
+// testing/synctest bubble. [Server.Serverless] delivers a pool's tasks to a webhook.
+//
+// [RunAgent] is the stand-in, which the command in the folder scalr-agent runs. Its
+// task is killed by the deletion of its token, by a second signal, and by a first
+// unless it is set to drain. The real agent cannot join a Server.
+//
+// The fake follows Scalr's documentation and its own clients, and was never
+// compared with the live service.
+package scalrtest
+
+import (
+	"cmp"
+	"math"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/runnerkit/runnerkit/internal/agentpool/agentfake"
+	"github.com/runnerkit/runnerkit/internal/agentpool/standin"
+	"github.com/runnerkit/runnerkit/internal/fakeserver"
+)
+
+// DefaultToken is the default of [Config.Token].
+const DefaultToken = "fake-scalr-api-token"
+
+// recordLife is how long the record of an offline agent is kept.
+const recordLife = 4 * time.Hour
+
+// Config configures a [Server]. The zero value is an account with no agent pool.
+type Config struct {
+	// Token is an API token with every right. Empty means [DefaultToken].
+	Token string
+	// AgentPools are the names of the pools that exist at the start.
+	AgentPools []string
+	// RequestsPerMinute limits the API calls of each token. Zero means no limit,
+	// since Scalr's is not known.
+	RequestsPerMinute int
+	// OfflineAfter is the silence after which an agent is offline. Zero means 30
+	// seconds. Five minutes later its task is lost.
+	OfflineAfter time.Duration
+	// Latency is added to each API call.
+	Latency time.Duration
+	// Seed fixes the draws of faults that have a Probability.
+	Seed uint64
+}
+
+// Server is the fake service. It is safe for concurrent use, and runs no goroutine
+// but for [Server.Serverless]. Methods that name an agent pool or a run panic if
+// there is none such.
+type Server struct {
+	mux    *http.ServeMux
+	faults *fakeserver.Injector
+	// limiter is nil for no limit.
+	limiter *fakeserver.Limiter
+
+	// The world's lock guards the rest.
+	world  *agentfake.World
+	runs   *agentfake.Runs
+	rights map[string]Rights // by API token
+	pools  []*pool
+	// defaultPool is the ID of the account's.
+	defaultPool string
+	links       map[*agentfake.Workspace]Link
+	rateLimited int
+}
+
+// NewServer returns a Server.
+func NewServer(config Config) *Server {
+	s := &Server{
+		mux: http.NewServeMux(),
+		faults: fakeserver.NewInjector(fakeserver.Config{
+			Latency: config.Latency, Seed: config.Seed,
+			WriteError: func(w http.ResponseWriter, _ *http.Request, status int) { agentfake.WriteError(w, status, "") },
+		}),
+		world: agentfake.NewWorld(agentfake.Rules{
+			SilentAfter: cmp.Or(config.OfflineAfter, 30*time.Second), ErroredAfter: 5 * time.Minute, UniqueNames: true, ForgetExited: true,
+		}),
+		rights: map[string]Rights{cmp.Or(config.Token, DefaultToken): ManageAgentPools},
+		links:  map[*agentfake.Workspace]Link{},
+	}
+	if config.RequestsPerMinute > 0 {
+		s.limiter = fakeserver.NewLimiter(config.RequestsPerMinute, time.Minute)
+	}
+	s.runs = agentfake.NewRuns(s.world, finalStatuses)
+	s.runs.Queued = s.announce
+	for _, name := range config.AgentPools {
+		s.AddAgentPool(name)
+	}
+	s.mux.Handle("POST "+standin.Path, s.world)
+	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { agentfake.WriteError(w, http.StatusNotFound, "") })
+	for _, route := range s.routes() {
+		s.mux.Handle(route.method+" /api/iacp/v3/"+route.path, s.faults.Wrap(route.operation, s.guard(route)))
+	}
+	return s
+}
+
+// ServeHTTP serves the API and the stand-in agents.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+
+// Transport returns a RoundTripper that reaches s in memory, whatever the URL's host.
+func (s *Server) Transport() http.RoundTripper { return fakeserver.Transport(s) }
+
+// Fault spoils API calls, never those of agents. Its Operation is one of
+//
+//	list_pools, create_pool, read_pool,
+//	list_tokens, create_token, read_token, delete_token,
+//	list_agents, read_agent, delete_agent, list_runs, read_run
+type Fault = fakeserver.Fault
+
+// Effect is what a [Fault] does to a call.
+type Effect = fakeserver.Effect
+
+// The effects: an error or a dropped connection, before or after the call has
+// taken effect, or no answer at all.
+const (
+	ErrorBefore = fakeserver.ErrorBefore
+	ErrorAfter  = fakeserver.ErrorAfter
+	DropBefore  = fakeserver.DropBefore
+	DropAfter   = fakeserver.DropAfter
+	Hang        = fakeserver.Hang
+)
+
+// Inject adds a fault, and returns a function that removes it.
+func (s *Server) Inject(fault Fault) (remove func()) { return s.faults.Inject(fault) }
+
+// Rights says what an API token may do.
+type Rights int
+
+// The rights. Each includes those before it.
+const (
+	// Revoked gets 401 for everything.
+	Revoked Rights = iota
+	// ReadRuns sees no agent pool, token or agent: lists of them are empty, and the rest is 404.
+	ReadRuns
+	// ReadAgentPools gets 403 for a new pool, and 404 for any other change.
+	ReadAgentPools
+	// ManageAgentPools may do everything.
+	ManageAgentPools
+)
+
+// SetAPIToken adds, changes or revokes an API token.
+func (s *Server) SetAPIToken(token string, rights Rights) {
+	defer s.world.Lock()()
+	s.rights[token] = rights
+}
+
+// guard makes the checks that come before every handler, and holds the lock for it.
+func (s *Server) guard(route route) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		defer s.world.Lock()()
+		for _, agent := range s.world.Agents("") {
+			if time.Since(agent.LastSeenAt) > recordLife {
+				s.world.DeleteAgent(agent)
+			}
+		}
+		token, bearer := agentfake.Bearer(r)
+		switch rights := s.rights[token]; {
+		case !bearer || rights == Revoked:
+			agentfake.WriteError(w, http.StatusUnauthorized, "")
+		case !s.spend(w, token), !agentfake.CheckQuery(w, r, route.parameters):
+		case rights >= route.needs:
+			route.handle(w, r)
+		case r.PathValue("id") != "":
+			notFound(w, r)
+		case r.Method == http.MethodGet:
+			agentfake.WritePage(w, r, nil, true, s.renderPool)
+		default:
+			agentfake.WriteError(w, http.StatusForbidden, "")
+		}
+	}
+}
+
+// spend takes one call from token's limit, or answers 429 and returns false.
+func (s *Server) spend(w http.ResponseWriter, token string) bool {
+	if s.limiter == nil {
+		return true
+	}
+	budget, ok := s.limiter.Take(token, 1)
+	if !ok {
+		s.rateLimited++
+		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(time.Until(budget.Reset).Seconds()))))
+		agentfake.WriteError(w, http.StatusTooManyRequests, "")
+	}
+	return ok
+}
+
+// notFound puts its words in the title, as Scalr often does.
+func notFound(w http.ResponseWriter, r *http.Request) {
+	agentfake.Write(w, http.StatusNotFound, agentfake.Object{"errors": []agentfake.Object{{
+		"status": "404", "title": "Resource with ID '" + r.PathValue("id") + "' not found or user unauthorized.", "detail": nil,
+	}}})
+}
+
+// Stats is the server's own record.
+type Stats struct {
+	// Runs counts all runs, and RunsEnded those in a final status.
+	Runs, RunsEnded int
+	// RunsLost counts the runs whose agent died, or lost its token, in mid-task. A
+	// death is noticed five minutes after the agent went offline, or when its record is deleted.
+	RunsLost int
+	// Tokens and Agents count the agent tokens and the agents' records that exist.
+	Tokens, Agents int
+	// RateLimited counts the 429s that the rate limit caused.
+	RateLimited int
+	// Calls counts the API calls, by the operations that [Fault] lists.
+	Calls map[string]int
+}
+
+// Stats returns the record so far.
+func (s *Server) Stats() Stats {
+	defer s.world.Lock()()
+	return Stats{
+		Runs: len(s.runs.All), RunsEnded: s.runs.Ended, RunsLost: s.runs.Lost,
+		Tokens: len(s.world.Tokens("")), Agents: len(s.world.Agents("")), RateLimited: s.rateLimited, Calls: s.faults.Calls(),
+	}
+}
