@@ -26,6 +26,8 @@ type daemon struct {
 	reloading  sync.Mutex
 	setup      atomic.Pointer[config.Setup]
 	lastReload atomic.Pointer[reloadStatus]
+	// leases holds each granted *direct.Lease by its runner's name.
+	leases sync.Map
 }
 
 // reloadStatus is how the latest reload went.
@@ -55,15 +57,14 @@ func (d *daemon) build() (*config.Setup, error) {
 	if err != nil {
 		return nil, err
 	}
-	setup, err := file.Build(d.setup.Load(), d.logger)
-	if err != nil {
-		return nil, err
-	}
-	return setup, nil
+	return file.Build(d.setup.Load(), d.logger)
 }
 
 // run returns when ctx has ended or the Manager has drained.
 func (d *daemon) run(ctx context.Context) error {
+	if t := d.setup.Load().File.Tracing; t != nil {
+		defer d.startTracing(t.Endpoint)()
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, s := range d.servers {
 		d.logger.Info("listening", "for", s.purpose, "address", s.listener.Addr().String())

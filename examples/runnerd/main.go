@@ -45,8 +45,9 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("With a config file:", runCommand(), validateCommand())
-	group("With a running daemon:", statusCommand(), whyCommand(), drainCommand(), pauseCommand(), resumeCommand(), reloadCommand())
+	group("With a config file:", runCommand(), validateCommand(), doctorCommand())
+	group("With a running daemon:", statusCommand(), whyCommand(), drainCommand(), pauseCommand(), resumeCommand(), reloadCommand(),
+		execCommand(), leaseCommand())
 	root.AddCommand(versionCommand())
 	return root
 }

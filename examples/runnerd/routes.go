@@ -8,7 +8,13 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/dashboard"
+	"github.com/runnerkit/runnerkit/runner/metrics"
 )
 
 // drainPatience is how long one request waits for a pool to drain.
@@ -27,15 +33,33 @@ type refusal struct {
 }
 
 func (d *daemon) routes() *http.ServeMux {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(metrics.New(d.manager), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "runnerd_reload_failed", Help: "1 if the latest reload of the config file was refused.",
+		}, d.reloadFailed))
+
 	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", d.serveReady)
+	mux.Handle("GET /{$}", d.guard(toRead, dashboard.New(d.manager).ServeHTTP))
 	mux.Handle("GET /api/status", d.guard(toRead, d.serveStatus))
 	mux.Handle("POST /api/reload", d.guard(toChange, d.serveReload))
 	mux.Handle("POST /api/pools/{pool}/drain", d.guard(toChange, d.serveDrain))
 	mux.Handle("POST /api/pools/{pool}/pause", d.guard(toChange, d.serveChange(d.manager.PausePool)))
 	mux.Handle("POST /api/pools/{pool}/resume", d.guard(toChange, d.serveChange(d.manager.ResumePool)))
+	mux.Handle("POST /api/pools/{pool}/commands", d.guard(toChange, d.serveCommand))
+	mux.Handle("POST /api/pools/{pool}/leases", d.guard(toChange, d.serveLease))
+	mux.Handle("DELETE /api/leases/{runner}", d.guard(toChange, d.serveRelease))
 	return mux
+}
+
+func (d *daemon) reloadFailed() float64 {
+	if reload := d.lastReload.Load(); reload != nil && len(reload.Errors) > 0 {
+		return 1
+	}
+	return 0
 }
 
 // serveReady counts a standby as ready, or a rolling update would never end. A

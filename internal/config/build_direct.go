@@ -2,6 +2,7 @@ package config
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -35,6 +36,11 @@ func (a *Authority) Certificates() string {
 		all.WriteString(certificate.(string))
 	}
 	return all.String()
+}
+
+// IsDirect reports whether the named pool has the direct provider.
+func (f *File) IsDirect(pool string) bool {
+	return slices.ContainsFunc(f.Pools, func(p Pool) bool { return p.Name == pool && p.Provider.Direct != nil })
 }
 
 func (b *builder) direct(key string, p Pool) runner.Provider {
