@@ -29,7 +29,7 @@ type client struct{ address, tokenFile string }
 func newClient(cmd *cobra.Command) *client {
 	c := &client{}
 	cmd.Flags().StringVar(&c.address, "addr", "", "the daemon's `address` or URL (default RUNNERD_ADDR, or "+config.DefaultListen+")")
-	cmd.Flags().StringVar(&c.tokenFile, "token-file", "", "the `file` that holds the daemon's token (default the token in RUNNERD_TOKEN)")
+	cmd.Flags().StringVar(&c.tokenFile, "token-file", "", "the `file` that holds the daemon's token (default RUNNERD_TOKEN_FILE, or the token in RUNNERD_TOKEN)")
 	return c
 }
 
@@ -49,10 +49,11 @@ func (c *client) base() (*url.URL, error) {
 }
 
 func (c *client) token(ctx context.Context) (string, error) {
-	if c.tokenFile == "" {
+	path := cmp.Or(c.tokenFile, os.Getenv("RUNNERD_TOKEN_FILE"))
+	if path == "" {
 		return strings.TrimSpace(os.Getenv("RUNNERD_TOKEN")), nil
 	}
-	credential, err := registration.FromFile(c.tokenFile).Load(ctx)
+	credential, err := registration.FromFile(path).Load(ctx)
 	return credential.Secret.Reveal(), err
 }
 

@@ -48,7 +48,7 @@ func rootCommand() *cobra.Command {
 	group("With a config file:", runCommand(), validateCommand(), doctorCommand())
 	group("With a running daemon:", statusCommand(), whyCommand(), drainCommand(), pauseCommand(), resumeCommand(), reloadCommand(),
 		execCommand(), leaseCommand())
-	root.AddCommand(versionCommand())
+	root.AddCommand(demoCommand(), standInCommand(), versionCommand())
 	return root
 }
 

@@ -112,8 +112,8 @@ func (t *trial) run(ctx context.Context) {
 		check.Problem = t.awaitOnline(ctx, events)
 	}
 	t.report.add(check)
-	if t.provider.registered.Load() {
-		t.report.add(runner.Check{Pool: t.pool.Name, Name: "nothing of the trial is left", Problem: t.remove()})
+	if problem := t.remove(); t.provider.registered.Load() {
+		t.report.add(runner.Check{Pool: t.pool.Name, Name: "nothing of the trial is left", Problem: problem})
 	}
 }
 
@@ -177,7 +177,7 @@ func (t *trial) remove() *runner.Diagnosis {
 		ctx, cancel := context.WithTimeout(context.Background(), trialLookInterval)
 		err := t.manager.Drain(ctx)
 		cancel()
-		if err == nil {
+		if err == nil || !t.provider.registered.Load() {
 			return nil
 		}
 		runners := t.status().Runners

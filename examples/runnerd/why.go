@@ -59,6 +59,7 @@ func printWhy(w io.Writer, now time.Time, p runner.PoolStatus) {
 	fmt.Fprintf(w, "\nThe latest failure, %s ago:\n", span(now.Sub(latest.Time)))
 	printField(w, "Runner", latest.Runner)
 	printField(w, "Job", describeJob(latest.Job))
+	printField(w, "Page", latest.Job.URL)
 	if latest.Hint == p.Hint {
 		latest.Hint = ""
 	}
@@ -89,6 +90,6 @@ func describeSlowest(now time.Time, p runner.PoolStatus) string {
 }
 
 func describeJob(job runner.Job) string {
-	parts := []string{job.Project, job.Workflow, job.Name, job.ID, job.URL}
+	parts := []string{job.Project, job.Name, job.ID}
 	return strings.Join(slices.Compact(slices.DeleteFunc(parts, func(part string) bool { return part == "" })), ", ")
 }

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runnerkit/runnerkit/internal/config"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+//go:embed demo.yaml
+var demoConfig string
+
+func demoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Run fake services, real runner processes and a stream of jobs, behind the dashboard",
+		Long: `Run fake services, real runner processes and a stream of jobs, behind the dashboard.
+
+It needs no account and no config, calls nothing outside this machine, and leaves
+nothing behind. Some jobs fail, and the pool named legacy is broken, on purpose.`,
+		Args: cobra.NoArgs,
+	}
+	listen := cmd.Flags().String("listen", config.DefaultListen, "the dashboard's `address`; port 0 picks a free one")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// With SIGPIPE among them, a closed pipe does not cut the clearing up short.
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+		defer stop()
+		return runDemo(ctx, cmd.OutOrStdout(), *listen)
+	}
+	return cmd
+}
+
+func runDemo(ctx context.Context, out io.Writer, listen string) error {
+	dir, err := os.MkdirTemp("", "runnerd-demo")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	services, err := startServices(dir)
+	if err != nil {
+		return err
+	}
+	defer services.close()
+	d, err := newDaemon(func() (*config.File, error) { return demoFile(dir, listen, services) }, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, `The dashboard is at http://%[1]s. In another terminal, try:
+
+  runnerd status --addr %[1]s
+  runnerd why legacy --addr %[1]s
+
+Ctrl-C ends the demo.
+
+`, d.servers[0].listener.Addr())
+
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	events, _ := d.manager.Subscribe(runner.EventJobEnded, runner.EventRunnerFailed)
+	helpers.Go(func() { narrate(out, events) })
+	// The Manager outlives Ctrl-C, since it is what removes the runners.
+	managing, stopManager := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopManager()
+	stopped := make(chan error, 1)
+	go func() { stopped <- d.run(managing) }()
+
+	services.queueJobs(ctx)
+	aborting, cancel := context.WithTimeout(managing, time.Minute)
+	defer cancel()
+	err = d.manager.Abort(aborting)
+	stopManager()
+	return errors.Join(err, <-stopped)
+}
+
+func demoFile(dir, listen string, s *services) (*config.File, error) {
+	program, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	text := strings.NewReplacer(
+		"$LISTEN", strconv.Quote(listen), "$PUBLIC", strconv.FormatBool(!isLoopback(listen)), "$PROGRAM", strconv.Quote(program),
+		"$GITHUB", s.urls.GitHub, "$TERRAFORM", s.urls.Terraform,
+	).Replace(demoConfig)
+	return config.Parse(filepath.Join(dir, "demo.yaml"), []byte(text))
+}
+
+func narrate(out io.Writer, events <-chan runner.Event) {
+	for e := range events {
+		switch {
+		case e.Diagnosis != nil && e.Diagnosis.Cause != runner.CauseAborted:
+			fmt.Fprintf(out, "✗ %s: %s\n", e.Pool, oneLine(e.Diagnosis.Error()))
+		case e.Result == runner.ResultSucceeded:
+			fmt.Fprintf(out, "✓ %s: %s\n", e.Pool, oneLine(describeJob(*e.Job)))
+		}
+	}
+}

@@ -1,0 +1,30 @@
+# The config of runnerd demo, which fills in the words that begin with a dollar sign.
+name: demo
+listen: $LISTEN
+auth: {publicStatus: $PUBLIC}
+lookInterval: 5s
+x-backend: &here
+  process: {dir: runners, minFreeBytes: 0}
+pools:
+  - name: linux
+    max: 8
+    spare: 1
+    idleTimeout: 10s
+    provider: &github
+      github: {url: "$GITHUB/acme", tokenFile: github-token}
+    backend: *here
+    runner:
+      command: [$PROGRAM, stand-in, github]
+      env: &anyUser {RUNNER_ALLOW_RUNASROOT: 1}
+  - name: infra
+    max: 3
+    idleTimeout: 10s
+    provider:
+      terraform: {address: "$TERRAFORM", organization: acme, agentPool: infra, tokenFile: terraform-token}
+    backend: *here
+    runner: {command: [$PROGRAM, stand-in, terraform]}
+  - name: legacy
+    max: 2
+    provider: *github
+    backend: *here
+    runner: {command: [$PROGRAM, stand-in, github-outdated], env: *anyUser}
