@@ -37,7 +37,11 @@ type agentBed struct {
 
 func (a agentBed) awaitEnded(runs int) {
 	a.t.Helper()
-	a.await(fmt.Sprint(runs, " runs have ended"), func() bool { return a.agents.record().RunsEnded >= runs })
+	a.await(fmt.Sprint(runs, " runs have ended"), func() bool {
+		record := a.agents.record()
+		require.Zero(a.t, record.RunsLost, "runs lost")
+		return record.RunsEnded >= runs
+	})
 }
 
 // awaitScaleDown waits until no agent is idle. No run may be waiting.
@@ -76,28 +80,43 @@ func (a agentBed) checkClean() {
 	a.awaitNothingLeft()
 }
 
-// serve200 serves 200 runs in four waves, and kills the Manager in the middle of
-// each. The pool, which needs no idle timeout, scales down between them. One more
-// run lasts through it all.
-func (a agentBed) serve200(r recipe, planOnly bool) {
-	const waves, wave = 4, 50
-	manager := a.spawn(r)
+// hold returns once an agent has a run that goes on until release.
+func (a agentBed) hold() (release func()) {
+	a.t.Helper()
 	started, release := a.agents.hold()
-	a.await("the long run has started", started)
-	for queued := 0; queued < waves*wave; queued += wave {
-		a.agents.queue(wave, planOnly, 50*time.Millisecond)
-		a.awaitEnded(queued + wave/2)
+	a.await("a long run has started", started)
+	return release
+}
+
+// serve200 serves 200 runs in four waves, and kills the Manager in the middle of
+// each. The pool, which needs no idle timeout, scales down between them.
+//
+// Long runs are what a mistake would kill: one lasts through it all, and one
+// through each wave, while its own Manager deletes tokens and then dies.
+func (a agentBed) serve200(r recipe, planOnly bool) {
+	const waves, half, duration = 4, 25, 50 * time.Millisecond
+	deleted := func() int { record := a.agents.record(); return record.TokensMade - record.Tokens }
+	manager := a.spawn(r)
+	releaseLongest := a.hold()
+	for range waves {
+		release, ended, deletedBefore := a.hold(), a.agents.record().RunsEnded, deleted()
+		a.agents.queue(half, planOnly, duration)
+		a.await("tokens were deleted", func() bool { return deleted() >= deletedBefore+2 })
+		a.agents.queue(half, planOnly, duration)
+		a.awaitEnded(ended + half + 1)
 		assert.Empty(a.t, manager.Status().Pool(poolName).Failures)
 		manager.kill()
+
 		manager = a.spawn(r)
-		a.awaitEnded(queued + wave)
+		a.awaitEnded(ended + 2*half)
 		a.awaitScaleDown()
+		release()
+		a.awaitEnded(ended + 2*half + 1)
 	}
-	release()
-	a.awaitEnded(waves*wave + 1)
+	releaseLongest()
+	a.awaitEnded(a.agents.record().Runs)
 	a.awaitScaleDown()
 	assert.Empty(a.t, manager.Status().Pool(poolName).Failures)
 	manager.drain()
 	a.checkClean()
-	assert.Greater(a.t, a.agents.record().TokensMade, waves+1, "more tokens than Managers")
 }

@@ -21,7 +21,7 @@ var (
 	})
 	terraformRotating = newRecipe("terraform-rotating", func(s site) (runner.Pool, error) {
 		pool, err := terraformPool(s, terraform.PoolConfig{SharedToken: true, RotateAfter: time.Second})
-		pool.Reusable, pool.Max = true, 4
+		pool.Reusable = true
 		return pool, err
 	})
 )
