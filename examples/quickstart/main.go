@@ -38,9 +38,9 @@ const (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	context.AfterFunc(ctx, stop) // A second Ctrl-C ends the program at once.
-	// A closed pipe, as after "| head", must not end the program before it has cleaned up.
+	// Neither a second Ctrl-C nor a closed pipe, as after "| head", may end the
+	// program before it has cleaned up, for which it has cleanupTimeout.
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
@@ -116,7 +116,7 @@ func runAll(ctx context.Context, opts options, commands []string, show *display)
 
 	succeeded := wait()
 
-	err = stop(ctx, manager)
+	err = stop(ctx, manager, show)
 	stopManaging()
 	err = errors.Join(err, <-stopped)
 	stopShowing()
@@ -151,12 +151,13 @@ func dispatch(ctx context.Context, dispatcher *direct.Dispatcher, commands []str
 }
 
 // stop removes every runner: in good order, or at once after Ctrl-C.
-func stop(ctx context.Context, manager *runner.Manager) error {
+func stop(ctx context.Context, manager *runner.Manager, show *display) error {
 	draining, cancel := context.WithTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	if ctx.Err() == nil && manager.Drain(draining) == nil {
 		return nil
 	}
+	show.linef("stop", "removing every runner now")
 	aborting, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	return manager.Abort(aborting)

@@ -5,7 +5,7 @@
 //
 // The runner is this same program, started as a local process, and needs tofu on
 // the PATH. It works on a copy of the directory, and sends back terraform.tfstate.
-// Ctrl-C interrupts OpenTofu, which gets time to save its state.
+// Ctrl-C interrupts OpenTofu, which gets two minutes to save its state.
 package main
 
 import (
@@ -32,8 +32,10 @@ const serveFlag = "--serve"
 const stopGrace = 2 * time.Minute
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // A second signal ends the program at once.
+	// The state would be lost if a second signal or a closed pipe, as after "| tee"
+	// and Ctrl-C, ended the program. The stop grace bounds the wait.
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	var err error
 	switch {
 	case len(os.Args) != 2 || os.Args[1] == "-h" || os.Args[1] == "--help":
@@ -57,6 +59,9 @@ func main() {
 func run(ctx context.Context, dir string, output io.Writer) error {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
+		return err
+	}
+	if _, err := os.ReadDir(dir); err != nil {
 		return err
 	}
 	scratch, err := os.MkdirTemp("", "tofu-example-")

@@ -4,11 +4,14 @@ package main
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,8 +22,10 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
+const asProgram = "TOFU_TEST_AS_PROGRAM"
+
 func TestMain(m *testing.M) {
-	if len(os.Args) == 2 && os.Args[1] == serveFlag {
+	if os.Getenv(asProgram) != "" || slices.Contains(os.Args, serveFlag) {
 		main()
 		return
 	}
@@ -79,34 +84,37 @@ func TestBadConfigurationFailsInOpenTofusWords(t *testing.T) {
 	assert.Contains(t, output.String(), "undeclared input variable")
 }
 
-// trigger calls do once its output holds text.
-type trigger struct {
-	output strings.Builder
-	text   string
-	do     func()
-}
-
-func (w *trigger) Write(data []byte) (int, error) {
-	w.output.Write(data)
-	if strings.Contains(w.output.String(), w.text) {
-		w.do()
-	}
-	return len(data), nil
-}
-
-func TestInterruptedApplyStillRecordsWhatItMade(t *testing.T) {
+// Ctrl-C reaches a whole pipeline, so the reader of the output dies with it.
+func TestCtrlCInAPipelineStillRecordsWhatTheApplyMade(t *testing.T) {
 	ctx, dir := configure(t, `
 resource "terraform_data" "quick" {}
 resource "terraform_data" "slow" {
   depends_on = [terraform_data.quick]
   provisioner "local-exec" { command = "exec sleep 600" }
 }`)
-	ctx, interrupt := context.WithCancel(ctx)
-	defer interrupt()
-	output := &trigger{text: "(local-exec): Executing", do: interrupt}
-	require.ErrorContains(t, run(ctx, dir, output), "tofu apply")
-	assert.Contains(t, output.output.String(), "Interrupt received")
+	program, err := os.Executable()
+	require.NoError(t, err)
+	temp := t.TempDir()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, program, dir)
+	cmd.Env, cmd.Stderr = append(os.Environ(), asProgram+"=1", "TMPDIR="+temp), &stderr
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if strings.Contains(lines.Text(), "(local-exec): Executing") {
+			break
+		}
+	}
+	require.NoError(t, stdout.Close())
+	require.NoError(t, cmd.Process.Signal(os.Interrupt))
+
+	require.EqualError(t, cmd.Wait(), "exit status 1")
+	assert.Contains(t, stderr.String(), "tofu apply")
 	assert.Contains(t, readState(t, dir).Resources, struct{ Type, Name string }{"terraform_data", "quick"})
+	left, err := os.ReadDir(temp)
+	require.NoError(t, err)
+	assert.Empty(t, left)
 }
 
 func TestMissingOpenTofuIsExplained(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -194,8 +195,11 @@ func TestRestartSignalsARealInheritedRunner(t *testing.T) {
 			_, err := output()
 			return err
 		}}).lease(t, "prod")
-		_, err = get(ctx, old.Endpoint, "/name")
-		assert.Error(t, err, "the key was granted while its last holder still ran")
+		instances, err := s.backend.List(ctx, ref.Owner)
+		require.NoError(t, err)
+		assert.False(t, slices.ContainsFunc(instances, func(i runner.Instance) bool {
+			return i.Name == old.Runner && i.Phase == runner.PhaseRunning
+		}), "the key was granted while its last holder still ran")
 		requireAnswers(t, next)
 		text, err := output()
 		assert.Contains(t, string(text), "saved", err)

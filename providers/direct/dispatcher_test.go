@@ -191,6 +191,28 @@ func TestStandbyRefusesJobsAndALeaderThatReturnsInheritsItsOwn(t *testing.T) {
 	})
 }
 
+func TestCallerThatGivesUpIsToldWhatItWaitedFor(t *testing.T) {
+	inRig(t, func(r *rig) {
+		giveUp := func() error {
+			_, err := r.ask(r.Context(), direct.LeaseRequest{MaxWait: time.Minute}).wait()
+			require.ErrorIs(r, err, context.DeadlineExceeded)
+			return err
+		}
+		pool := r.leasePool("servers", 1, direct.LeaseConfig{})
+		_, err := runner.NewManager(runner.Config{Name: "test", Pools: []runner.Pool{pool}})
+		require.NoError(r, err)
+		assert.ErrorContains(r, giveUp(), "Manager.Run to be called")
+
+		r.start(pool)
+		require.NoError(r, r.manager.PausePool("servers"))
+		assert.ErrorContains(r, giveUp(), "to be resumed")
+
+		require.NoError(r, r.manager.ResumePool("servers"))
+		r.backend.Faults().Inject(fault.Start, 100, fault.Fault{Err: fmt.Errorf("%w: the quota is used up", runner.ErrNoCapacity)})
+		assert.ErrorContains(r, giveUp(), "the quota is used up")
+	})
+}
+
 func TestMistakesAreReportedAtOnceByField(t *testing.T) {
 	fieldsOf := func(_ any, err error) (names []string) {
 		require.ErrorIs(t, err, runner.ErrInvalid)
