@@ -59,6 +59,10 @@ func (sh *shift) takeEvidence(r *record, found evidence) {
 
 // judge settles how r ended, and reports that and its jobs.
 func (sh *shift) judge(r *record, found evidence) {
+	if r.Ended() && r.standing.Class == plan.ClassBusy && !r.Bound && sh.demand.Running >= sh.tally.Of(plan.ClassBusy) {
+		// The exit outran the demand. Left there, the job would seem to be on another runner.
+		sh.demand.Running--
+	}
 	switch outcome, log := found.verdict.Outcome, &r.jobs; {
 	case outcome == nil:
 	case outcome.Result != ResultUnknown && outcome.Result != "":

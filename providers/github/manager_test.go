@@ -374,3 +374,16 @@ func TestEveryRepositoryOfALargeOrganizationIsPolled(t *testing.T) {
 		assert.Zero(w, w.server.Record().RateLimited)
 	})
 }
+
+func TestJobThatEndsWhileAnotherRunnerStartsCostsNoExtraRunner(t *testing.T) {
+	withEachAPI(t, githubtest.Config{Latency: 300 * time.Millisecond}, func(w world, a api, p runner.Provider) {
+		w.manage(runner.Pool{Provider: p, Backend: w.backend(func(*githubtest.StandIn) { time.Sleep(10 * time.Second) })})
+		for range 5 {
+			w.work(1, time.Minute, "linux")
+			w.pass(65 * time.Second)
+			w.work(1, time.Minute, "linux")
+			w.pass(10*time.Minute + 7*time.Second)
+		}
+		assert.Equal(w, 10, w.calls(a.create))
+	})
+}
