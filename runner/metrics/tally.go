@@ -28,8 +28,9 @@ type life struct {
 	startedAt time.Time
 	// seenFree says that an adopted runner's next job is not one that it came with.
 	seenFree bool
-	// untimed says that the current job began before it was seen, and no one says when.
-	untimed bool
+	// adoptedAt is set if the runner came with a job. The Manager gives it as the job's
+	// start if the provider gives none.
+	adoptedAt time.Time
 }
 
 func newTally(labels prometheus.Labels) *tally {
@@ -140,11 +141,12 @@ func (t *tally) changeState(e runner.Event) {
 
 func (t *tally) startJob(e runner.Event) {
 	l := t.life(e.Runner)
-	inherited := e.Adopted && !l.seenFree
-	l.seenFree, l.untimed = true, inherited && e.Job.StartedAt.Equal(e.Time)
-	if !inherited { // Else the Manager before this one has counted the wait.
+	if e.Adopted && !l.seenFree {
+		l.adoptedAt = e.Time // The Manager before this one has counted the wait.
+	} else {
 		observe(t.queueWait, e.Pool, e.Job.QueuedAt, e.Job.StartedAt)
 	}
+	l.seenFree = true
 }
 
 func (t *tally) endJob(e runner.Event) {
@@ -153,7 +155,7 @@ func (t *tally) endJob(e runner.Event) {
 		result = runner.ResultUnknown
 	}
 	t.jobs.WithLabelValues(e.Pool, string(result)).Inc()
-	if l := t.runners[e.Runner]; l == nil || !l.untimed {
+	if l := t.runners[e.Runner]; l == nil || !l.adoptedAt.Equal(e.Job.StartedAt) {
 		observe(t.jobTime, e.Pool, e.Job.StartedAt, e.Time)
 	}
 }

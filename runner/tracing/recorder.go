@@ -3,6 +3,7 @@ package tracing
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -34,11 +35,20 @@ type recorder struct {
 type life struct {
 	pool string
 	root trace.Span
-	// phase is the span of the current state. It and job may be nil.
-	phase, job trace.Span
-	jobID      string
+	// phase is the span of the current state, or nil.
+	phase trace.Span
+	// jobs can be several: a failed job's end waits for its evidence, and the next may begin.
+	jobs []openJob
 	// missedAt is when a look first found the runner gone.
 	missedAt time.Time
+}
+
+// openJobsKept bounds a runner's jobs whose ends were dropped.
+const openJobsKept = 8
+
+type openJob struct {
+	id   string
+	span trace.Span
 }
 
 func (r *recorder) record(e runner.Event) {
@@ -58,10 +68,7 @@ func (r *recorder) record(e runner.Event) {
 	case runner.EventRunnerFailed:
 		fail(r.lifeOf(e).root, e.Diagnosis)
 	case runner.EventJobStarted:
-		l = r.lifeOf(e)
-		l.endJob(e.Time)
-		l.job, l.jobID = r.child(l, "job", e.Time), e.Job.ID
-		l.job.SetAttributes(jobAttributes(*e.Job)...)
+		r.startJob(r.lifeOf(e), e)
 	case runner.EventJobEnded:
 		r.endJob(l, e)
 	case runner.EventPoolChanged:
@@ -111,16 +118,24 @@ func (r *recorder) changeState(e runner.Event) {
 	}
 }
 
+func (r *recorder) startJob(l *life, e runner.Event) {
+	if len(l.jobs) == openJobsKept {
+		l.takeJob(0).End(trace.WithTimestamp(e.Time))
+	}
+	span := r.child(l, "job", e.Time)
+	span.SetAttributes(jobAttributes(*e.Job)...)
+	l.jobs = append(l.jobs, openJob{e.Job.ID, span})
+}
+
 // endJob ends a job's span, or makes one: a job's start can be missed, and its
 // outcome can come after its runner is gone.
 func (r *recorder) endJob(l *life, e runner.Event) {
 	var span trace.Span
-	switch {
-	case l == nil:
+	if l == nil {
 		span = r.root("job", startOf(e), r.identity(e))
-	case l.job != nil && (l.jobID == e.Job.ID || l.jobID == "" || e.Job.ID == ""):
-		span, l.job = l.job, nil
-	default:
+	} else if i := l.findJob(e.Job.ID); i >= 0 {
+		span = l.takeJob(i)
+	} else {
 		span = r.child(l, "job", startOf(e))
 	}
 	span.SetAttributes(append(jobAttributes(*e.Job), text(keyResult, string(e.Result)))...)
@@ -143,17 +158,26 @@ func (l *life) endPhase(at time.Time) {
 	}
 }
 
-func (l *life) endJob(at time.Time) {
-	if l.job != nil {
-		l.job.End(trace.WithTimestamp(at))
-		l.job = nil
+// findJob returns the index of an open job, or -1. A job's ID can be learned after its start.
+func (l *life) findJob(id string) int {
+	if i := slices.IndexFunc(l.jobs, func(job openJob) bool { return job.id == id }); i >= 0 {
+		return i
 	}
+	return slices.IndexFunc(l.jobs, func(job openJob) bool { return job.id == "" })
+}
+
+func (l *life) takeJob(i int) trace.Span {
+	span := l.jobs[i].span
+	l.jobs = slices.Delete(l.jobs, i, i+1)
+	return span
 }
 
 func (r *recorder) end(name string, how ending, at time.Time) {
 	l := r.lives[name]
 	delete(r.lives, name)
-	l.endJob(at)
+	for _, job := range l.jobs {
+		job.span.End(trace.WithTimestamp(at))
+	}
 	l.endPhase(at)
 	l.root.SetAttributes(keyEnding.String(string(how)))
 	if how == endingLost {
