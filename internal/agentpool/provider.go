@@ -143,7 +143,9 @@ func (p *Provider) createToken(ctx context.Context, description string) (Token, 
 // List implements [runner.Provider].
 func (p *Provider) List(ctx context.Context, owner runner.Owner) ([]runner.Registration, error) {
 	agents, tokens, err := p.look(ctx, owner)
-	if err != nil {
+	if errors.Is(err, ErrNoPool) {
+		return nil, nil // Demand reports this, and a pool that cannot list could not drain.
+	} else if err != nil {
 		return nil, err
 	}
 	return p.registrations(owner, agents, tokens), nil
@@ -155,7 +157,11 @@ func (p *Provider) Lookup(ctx context.Context, r runner.Runner) (runner.Registra
 	// entry that shifts between pages is missed, hence the second look.
 	for range 2 {
 		agents, tokens, err := p.look(ctx, r.Owner)
-		if err != nil {
+		// A pool that the token no longer sees may still give work to a live agent.
+		// If it was deleted, the agent exits by itself.
+		if errors.Is(err, ErrNoPool) && (r.Ended || r.Instance.Phase == 0) {
+			break
+		} else if err != nil {
 			return runner.Registration{}, err
 		}
 		for _, found := range p.registrations(r.Owner, agents, tokens) {
@@ -180,9 +186,7 @@ const PageSize = 100
 
 func (p *Provider) look(ctx context.Context, owner runner.Owner) ([]Agent, []Token, error) {
 	tokens, err := p.listTokens(ctx, owner, 0)
-	if errors.Is(err, ErrNoPool) {
-		return nil, nil, nil // Demand reports this, and a pool that cannot list could not drain.
-	} else if err != nil {
+	if err != nil {
 		return nil, nil, err
 	}
 	agents, _, err := p.agents.Get(ctx, 0)

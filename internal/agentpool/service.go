@@ -19,8 +19,8 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
-// ErrNoPool is wrapped by a [Service] that is certain that its pool does not
-// exist, so that none of its tokens and agents do.
+// ErrNoPool is wrapped by a [Service] whose pool is missing from a list that
+// worked. The pool is gone with its tokens and agents, or hidden from the API token.
 var ErrNoPool = errors.New("no such agent pool")
 
 // Service is one agent pool at a vendor. Its methods are called concurrently.
