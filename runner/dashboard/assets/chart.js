@@ -4,17 +4,16 @@ const groups = ["busy", "idle", "starting", "leaving"];
 
 const runnersIn = (load, upTo = groups.length) => groups.slice(0, upTo).reduce((sum, group) => sum + load[group], 0);
 
-// timeAxis is the chosen span, or as much of it as has been recorded, but at least a minute.
-function timeAxis(points, minutes) {
-  const end = points.at(-1).time;
-  const start = Math.min(end - 60_000, Math.max(end - minutes * 60_000, points[0].time));
+// timeAxis is the chosen span, or the part of it from first on, but at least a minute.
+function timeAxis(first, end, minutes) {
+  const start = Math.min(end - 60_000, Math.max(end - minutes * 60_000, first));
   return { start, end, fraction: (time) => Math.min(1, Math.max(0, (time - start) / (end - start))) };
 }
 
 // gridStep is a round number, of which four reach peak.
 function gridStep(peak) {
   const magnitude = 10 ** Math.floor(Math.log10(Math.max(1, peak / 4)));
-  return [1, 2, 3, 5, 10].map((n) => n * magnitude).find((step) => 4 * step >= peak);
+  return [1, 1.5, 2, 3, 5, 10].map((n) => n * magnitude).find((step) => Number.isInteger(step) && 4 * step >= peak);
 }
 
 function timeTicks({ start, end }, most) {
@@ -29,7 +28,8 @@ function timeTicks({ start, end }, most) {
 const plotBox = (chart) => ({ left: 44, right: chart.clientWidth - 4, top: 8, bottom: chart.clientHeight - 22 });
 
 // showChart marks the moment at cursor, a fraction of the axis; 1 is the present.
-function showChart(points, axis, cursor) {
+function showChart(points, minutes, cursor) {
+  const axis = timeAxis(points[0].time, points.at(-1).time, minutes);
   const chart = byID("chart");
   const box = plotBox(chart);
   const step = gridStep(Math.max(...points.map((p) => Math.max(p.waiting, runnersIn(p)))));
@@ -48,7 +48,7 @@ function showChart(points, axis, cursor) {
     // The tallest area comes first, and each lower one is painted over it.
     groups.map((group, i) =>
       svg("path", { class: `area ${group}`, d: `${steps((p) => runnersIn(p, i + 1))}V${box.bottom}H${x(points[0].time)}Z` })).reverse(),
-    svg("path", { class: "line waiting", d: steps((p) => p.waiting) }),
+    ["line halo", "line waiting"].map((kind) => svg("path", { class: kind, d: steps((p) => p.waiting) })),
     cursor < 1 && svg("path", { class: "cursor", d: `M${x(moment)} ${box.top}V${box.bottom}` })));
   showReading(points.findLast((p) => p.time <= moment), cursor < 1 ? clock(moment) : "now", cursor);
 }

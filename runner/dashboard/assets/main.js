@@ -53,18 +53,18 @@ function render() {
     fault && notice(`The manager does not answer (${fault}). `, snapshot && `This is how things stood at ${clock(snapshot.time)}.`),
     snapshot?.problem && notice(`No leader can be elected: ${snapshot.problem.message}. ${snapshot.problem.hint}`));
   if (!snapshot) return;
-  const axis = timeAxis(snapshot.chart, Number(selection.minutes));
+  const now = snapshot.chart.at(-1).time;
   show(byID("clock"), `${page.paused ? "Paused at" : "Updated"} ${clock(snapshot.time)}`);
   showManager(snapshot);
-  showPools(snapshot.pools, selection.pool, axis.end);
-  showChart(snapshot.chart, axis, page.cursor);
-  showFailures(snapshot.failures, axis.end);
-  showRunners(snapshot.runners, axis, selection.state || selection.search);
+  showPools(snapshot.pools, selection.pool, now);
+  showChart(snapshot.chart, selection.minutes, page.cursor);
+  showFailures(snapshot.failures, now);
+  showRunners(snapshot.runners, now, selection);
 }
 
 function moveCursor(fraction) {
   page.cursor = Math.min(1, Math.max(0, fraction));
-  if (page.snapshot) showChart(page.snapshot.chart, timeAxis(page.snapshot.chart, Number(page.selection.minutes)), page.cursor);
+  if (page.snapshot) showChart(page.snapshot.chart, page.selection.minutes, page.cursor);
 }
 
 function turnPage(by) {

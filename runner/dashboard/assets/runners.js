@@ -1,7 +1,8 @@
-// Shows a page of runners, each with its timeline on the chart's axis.
+// Shows a page of runners, with their timelines on one axis.
 
-function showRunners({ rows, matches, page, pages }, axis, filtered) {
-  show(byID("runners"), rows.length ? rows.map((row) => runnerRow(row, axis)) : placeholder(filtered ? "No runner matches." : "There is no runner now."));
+function showRunners({ rows, matches, page, pages }, now, { minutes, state, search }) {
+  const axis = timeAxis(Math.min(now, ...rows.flatMap((row) => row.timeline.map(({ time }) => Date.parse(time)))), now, minutes);
+  show(byID("runners"), rows.length ? rows.map((row) => runnerRow(row, axis)) : placeholder(state || search ? "No runner matches." : "There is no runner now."));
   show(byID("matches"), count(matches, "runner"), pages > 1 && `, page ${page} of ${pages}`);
   // A disabled button would lose the keyboard's focus.
   byID("previous").setAttribute("aria-disabled", page === 1);

@@ -1,0 +1,36 @@
+package dashboard
+
+import (
+	"cmp"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestThinningKeepsThePeakAndTheEnd(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var s series
+		var now int64
+		for range rapid.IntRange(1, 2500).Draw(t, "samples") {
+			now += sampleInterval.Milliseconds()
+			s = s.with(point{now, load{Waiting: rapid.Int32Range(0, 500).Draw(t, "waiting")}})
+		}
+		require.LessOrEqual(t, len(s), int(historyKept/sampleInterval)+1)
+
+		thin := s.thinned(historyKept)
+		peak := func(s series) int32 {
+			return slices.MaxFunc(s, func(a, b point) int { return cmp.Compare(a.Waiting, b.Waiting) }).Waiting
+		}
+		require.LessOrEqual(t, len(thin), pointsSent+3)
+		require.Equal(t, peak(s), peak(thin))
+		require.Equal(t, s[len(s)-1], thin[len(thin)-1])
+		require.True(t, slices.IsSortedFunc(thin, func(a, b point) int { return cmp.Compare(a.Time, b.Time) }))
+	})
+}
+
+func TestThinningDoesNotProlongABurst(t *testing.T) {
+	s := series{{0, load{Waiting: 9}}, {2000, load{}}, {600_000, load{Busy: 1}}}
+	require.Equal(t, s, s.thinned(historyKept))
+}
