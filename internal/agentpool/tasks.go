@@ -30,6 +30,9 @@ func (p *Provider) Offer(job runner.BoundJob) error {
 	p.mu.Lock()
 	p.tasks.expire()
 	_, repeat := p.tasks.seen[job.ID]
+	if !repeat && len(p.tasks.open) >= MaxTasks {
+		p.tasks.dropStale() // A Manager on standby never lists them.
+	}
 	full := len(p.tasks.open) >= MaxTasks
 	if !repeat && !full {
 		p.tasks.add(job, "")
@@ -106,10 +109,14 @@ func (t *tasks) expire() {
 	}
 }
 
+func (t *tasks) dropStale() {
+	maps.DeleteFunc(t.open, func(_ string, task *task) bool { return task.runner == "" && time.Since(task.since) > TaskLife })
+}
+
 // list returns the open tasks, oldest first.
 func (t *tasks) list() []runner.BoundJob {
 	t.expire()
-	maps.DeleteFunc(t.open, func(_ string, task *task) bool { return task.runner == "" && time.Since(task.since) > TaskLife })
+	t.dropStale()
 	var jobs []runner.BoundJob
 	for _, task := range slices.SortedFunc(maps.Values(t.open), func(a, b *task) int { return a.number - b.number }) {
 		jobs = append(jobs, task.job)

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,9 +62,10 @@ func post[T any](operation, path string, body *T) request {
 
 // envelope is what the package jsonapi leaves out of a document.
 type envelope struct {
-	Data   json.RawMessage
-	Errors []struct{ Title, Detail string }
-	Meta   struct {
+	Data     json.RawMessage
+	Included []*struct{}
+	Errors   []struct{ Title, Detail string }
+	Meta     struct {
 		Pagination *struct {
 			Next int `json:"next-page"`
 		}
@@ -103,6 +105,9 @@ func (a *api) do(ctx context.Context, r request) (*reply, error) {
 	}
 	if bodiless := r.method == http.MethodDelete && len(answer.body) == 0; !bodiless && (len(answer.Data) == 0 || string(answer.Data) == "null") {
 		return nil, answer.foreign("it holds no data")
+	}
+	if slices.Contains(answer.Included, nil) {
+		return nil, answer.foreign("it includes a null") // The package jsonapi would panic.
 	}
 	return answer, nil
 }

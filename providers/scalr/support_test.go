@@ -126,13 +126,6 @@ func (w *world) startAgent(name string) {
 	synctest.Wait()
 }
 
-// watch runs provider's watcher until the test ends.
-func (w *world) watch(provider runner.Provider, report func(runner.ProviderNews)) {
-	var watcher sync.WaitGroup
-	watcher.Go(func() { _ = provider.Describe().Watcher.Watch(w.Context(), runner.WatchRequest{Owner: owner}, report) })
-	w.Cleanup(watcher.Wait)
-}
-
 // await lets virtual time pass until done.
 func (w *world) await(what string, limit time.Duration, done func() bool) {
 	w.Helper()
@@ -174,4 +167,11 @@ func (l *logBuffer) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.text.String()
+}
+
+// replace makes later clients see the server's answers with one text in place of another.
+func (w *world) replace(old, replacement string) {
+	w.rewrite(func(_ *http.Request, _ http.Header, body string) string {
+		return strings.ReplaceAll(body, old, replacement)
+	})
 }

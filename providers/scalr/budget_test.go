@@ -1,0 +1,182 @@
+package scalr_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/providers/scalr"
+	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
+	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/runnertest"
+)
+
+// All times here are virtual, so the figures are the same on any machine.
+
+const (
+	apiLatency = 100 * time.Millisecond
+	agentBoot  = time.Second
+)
+
+// metered is a service that allows just what a client allows itself by default.
+func metered() scalrtest.Config { return scalrtest.Config{Latency: apiLatency, RequestsPerMinute: 500} }
+
+func (w *world) totalCalls() (total int) {
+	for _, count := range w.server.Stats().Calls {
+		total += count
+	}
+	return total
+}
+
+func TestMedianWaitInAPoolAtZero(t *testing.T) {
+	t.Parallel()
+	for name, most := range map[string]time.Duration{"Polling": 3200 * time.Millisecond, "Serverless": 1500 * time.Millisecond} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, metered(), func(w *world) {
+				w.useBackend(runnertest.BackendConfig{StartDelay: agentBoot})
+				provider, random := w.provider(scalr.PoolConfig{}), rand.New(rand.NewPCG(1, 2))
+				if name == "Serverless" {
+					w.serverless(provider, scalrtest.Webhook{})
+				}
+				w.manage(runner.Pool{Provider: provider, IdleTimeout: -1})
+				var waits []time.Duration
+				for range 100 {
+					time.Sleep(time.Duration(random.Int64N(int64(6 * time.Second))))
+					run := w.queue(1, scalrtest.Run{PlanOnly: true, Duration: 5 * time.Second})[0]
+					time.Sleep(15 * time.Second)
+					plan := w.server.RunState(run).Jobs[0]
+					waits = append(waits, plan.StartedAt.Sub(plan.QueuedAt))
+				}
+				slices.Sort(waits)
+				w.Logf("least %s, median %s, most %s", waits[0], waits[50], waits[99])
+				assert.GreaterOrEqual(w, waits[0], agentBoot, "each run met a pool with no agent")
+				assert.Less(w, waits[50], most)
+			})
+		})
+	}
+}
+
+func TestTenBusyPoolsShareOnePollAndDrawNo429(t *testing.T) {
+	t.Parallel()
+	config := metered()
+	for i := range 10 {
+		config.AgentPools = append(config.AgentPools, fmt.Sprint("pool", i))
+	}
+	inWorld(t, config, func(w *world) {
+		client, began := w.client(), time.Now()
+		var pools []runner.Pool
+		for _, name := range config.AgentPools {
+			pools = append(pools, runner.Pool{Name: name, Max: 10, Provider: w.providerOf(client, scalr.PoolConfig{Name: name})})
+			w.queue(10, scalrtest.Run{AgentPool: name, Duration: 30 * time.Second})
+		}
+		m := w.manage(pools...)
+		w.awaitRuns(10 * time.Minute)
+		w.drainsClean(m)
+		assert.Zero(w, w.server.Stats().RateLimited)
+		assert.Less(w, w.calls("list_runs"), int(time.Since(began)/(2*time.Second)))
+		for _, pool := range m.Status().Pools {
+			assert.Empty(w, pool.Failures)
+		}
+	})
+}
+
+func TestA429PausesTheClientAndIsShown(t *testing.T) {
+	t.Parallel()
+	for want, header := range map[time.Duration]http.Header{40 * time.Second: {"Retry-After": {"40"}}, time.Minute: nil} {
+		inWorld(t, scalrtest.Config{}, func(w *world) {
+			provider := w.provider(scalr.PoolConfig{})
+			w.server.Inject(scalrtest.Fault{Status: http.StatusTooManyRequests, Header: header, Times: 1})
+			w.queue(1, scalrtest.Run{})
+			_, err := provider.Demand(w.Context(), owner)
+			require.ErrorIs(w, err, runner.ErrRateLimited)
+			assert.Equal(w, want, time.Until(provider.Describe().Meter.Usage().Limits[0].PausedUntil))
+
+			m := w.manage(runner.Pool{Provider: provider})
+			time.Sleep(want - time.Second)
+			assert.Equal(w, 1, w.totalCalls())
+			assert.Equal(w, runner.CauseRateLimited, m.pool().Problem.Cause)
+			w.awaitRuns(time.Minute)
+		})
+	}
+}
+
+func TestALimitBelowTheClientsOwnOnlySlowsThePool(t *testing.T) {
+	t.Parallel()
+	inWorld(t, scalrtest.Config{Latency: apiLatency, RequestsPerMinute: 80}, func(w *world) {
+		m := w.manage(runner.Pool{})
+		w.queue(40, scalrtest.Run{PlanOnly: true, Duration: 10 * time.Second})
+		w.awaitRuns(20 * time.Minute)
+		w.drainsClean(m)
+		assert.Positive(w, w.server.Stats().RateLimited)
+	})
+}
+
+func TestCallsInAnIdleHour(t *testing.T) {
+	t.Parallel()
+	for interval, want := range map[time.Duration]int{0: 1700, time.Minute: 540} {
+		inWorld(t, metered(), func(w *world) {
+			w.config.IdlePollInterval = interval
+			w.manage(runner.Pool{})
+			time.Sleep(time.Hour)
+			w.Logf("IdlePollInterval %s: %d calls: %v", interval, w.totalCalls(), w.server.Stats().Calls)
+			assert.InEpsilon(w, want, w.totalCalls(), 0.03)
+		})
+	}
+}
+
+// serveRuns keeps pool busy with count dry runs, drains it, and returns the calls
+// for each, and how many it served in an hour.
+func (w *world) serveRuns(mode string, size, count int, duration time.Duration) (calls, perHour float64) {
+	provider := w.provider(scalr.PoolConfig{SharedToken: mode == "SharedToken"})
+	if mode == "Serverless" {
+		w.serverless(provider, scalrtest.Webhook{})
+	}
+	m, began := w.manage(runner.Pool{Provider: provider, Max: size, Reusable: mode == "Reusable"}), time.Now()
+	for queued := 0; queued < count; queued += size {
+		w.queue(size, scalrtest.Run{PlanOnly: true, Duration: duration})
+		w.await("a short queue", 10*time.Minute, func() bool { return w.server.Stats().RunsEnded >= queued })
+	}
+	w.awaitRuns(10 * time.Minute)
+	w.drainsClean(m)
+	calls, perHour = float64(w.totalCalls())/float64(count), float64(count)/time.Since(began).Hours()
+	w.Logf("%d jobs: %.1f calls each, %.0f an hour: %v", count, calls, perHour, w.server.Stats().Calls)
+	assert.Zero(w, w.server.Stats().RateLimited)
+	assert.Empty(w, m.pool().Failures)
+	return calls, perHour
+}
+
+func TestCallsForEachJob(t *testing.T) {
+	t.Parallel()
+	for mode, most := range map[string]float64{"OwnTokens": 4.5, "Serverless": 4.5, "SharedToken": 2.5, "Reusable": 2} {
+		t.Run(mode, func(t *testing.T) {
+			inWorld(t, metered(), func(w *world) {
+				calls, _ := w.serveRuns(mode, 20, 200, 10*time.Second)
+				assert.Less(w, calls, most)
+				assert.Equal(w, 200, w.calls("read_run"))
+			})
+		})
+	}
+}
+
+// The jobs are so short, and the pool so large, that only the budget of requests holds them back.
+func TestJobsAnHourOnOneToken(t *testing.T) {
+	t.Parallel()
+	if os.Getenv("RUNNERKIT_TEST_LONG") != "1" {
+		t.Skip("takes long under the race detector: set RUNNERKIT_TEST_LONG=1")
+	}
+	for mode, least := range map[string]float64{"OwnTokens": 7000, "Serverless": 7000, "SharedToken": 15000} {
+		t.Run(mode, func(t *testing.T) {
+			inWorld(t, metered(), func(w *world) {
+				_, perHour := w.serveRuns(mode, 100, 5000, time.Second)
+				assert.Greater(w, perHour, least)
+			})
+		})
+	}
+}

@@ -1,0 +1,260 @@
+package scalr_test
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/internal/fields"
+	"github.com/runnerkit/runnerkit/providers/scalr"
+	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
+	"github.com/runnerkit/runnerkit/registration"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+func fieldsOf(err error) (names []string) {
+	for _, mistake := range fields.Split(err) {
+		names = append(names, mistake.Field)
+	}
+	return names
+}
+
+func TestEveryMistakeInAConfigIsReportedByField(t *testing.T) {
+	for _, url := range []string{"", "scalr.io", "https://acme.scalr.io/v2/e/env-1/workspaces", "ftp://acme.scalr.io"} {
+		_, err := scalr.NewClient(scalr.Config{
+			URL: url, PollInterval: -1, IdlePollInterval: -2, RequestsPerMinute: 59, Network: runner.Network{CACerts: "ca.pem"},
+		})
+		require.ErrorIs(t, err, runner.ErrInvalid)
+		assert.Equal(t, []string{"URL", "Token", "PollInterval", "IdlePollInterval", "RequestsPerMinute", "Network.CACerts"}, fieldsOf(err), url)
+	}
+
+	client := newWorld(t, scalrtest.Config{}).client()
+	for config, want := range map[scalr.PoolConfig][]string{
+		{RotateAfter: time.Hour}:           {"Name", "RotateAfter"},
+		{Name: "infra\n", RotateAfter: -1}: {"Name", "RotateAfter"},
+		{Name: "apool-x1", Create: true}:   {"Create"},
+	} {
+		_, err := client.AgentPool(config)
+		assert.Equal(t, want, fieldsOf(err), "%+v", config)
+	}
+}
+
+func TestTheURLMayBePastedInAnyUsualForm(t *testing.T) {
+	for _, url := range []string{"acme.scalr.test", " https://ACME.scalr.test/ ", address + "/api/iacp/v3/"} {
+		inWorld(t, scalrtest.Config{}, func(w *world) {
+			w.config.URL = url
+			provider := w.provider(scalr.PoolConfig{})
+			w.demand(provider)
+			assert.Equal(w, address, provider.Describe().Runner.Env["SCALR_URL"])
+		})
+	}
+}
+
+func TestAnAgentDrainsAndGetsOnlyItsOwnToken(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		provider := w.provider(scalr.PoolConfig{})
+		r, enrollment := w.register(provider)
+		template, token := provider.Describe().Runner.Merge(enrollment.Runner), w.server.Tokens(infra)[0]
+		assert.Equal(w, map[string]string{
+			"SCALR_URL": address, "SCALR_AGENT_NAME": r.Name, "SCALR_AGENT_DRIVER": "local", "SCALR_AGENT_LOG_FORMAT": "json",
+			"SCALR_AGENT_SINGLE": "true", "SCALR_AGENT_CONCURRENCY": "1",
+			"SCALR_AGENT_DISCONNECT_ON_STOP": "1", "SCALR_AGENT_STATE_PERSISTENCE_ENABLED": "false",
+			"SCALR_AGENT_WORKER_ON_STOP_ACTION": "drain", "SCALR_AGENT_WORKER_DRAIN_TIMEOUT": "43430",
+			"SCALR_AGENT_WORKER_GRACE_SHUTDOWN_TIMEOUT": "60",
+		}, template.Env)
+		assert.Equal(w, []string{token.Secret}, template.SecretValues())
+		assert.Equal(w, token.ID, enrollment.Credential)
+	})
+}
+
+func TestAnAgentsTimeoutsFitInTheStopGrace(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		provider := w.provider(scalr.PoolConfig{})
+		for grace, want := range map[time.Duration]string{time.Hour: "3530+60", 2 * time.Minute: "50+60", 24 * time.Second: "10+12", 1: "1+1"} {
+			enrollment, err := provider.Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}, StopGrace: grace})
+			require.NoError(w, err)
+			env := enrollment.Runner.Env
+			assert.Equal(w, want, env["SCALR_AGENT_WORKER_DRAIN_TIMEOUT"]+"+"+env["SCALR_AGENT_WORKER_GRACE_SHUTDOWN_TIMEOUT"])
+		}
+	})
+}
+
+func TestTheAgentPoolIsFoundByNameOrIDOnAnyPage(t *testing.T) {
+	inWorld(t, scalrtest.Config{AgentPools: []string{"infra-old"}}, func(w *world) {
+		for range 150 {
+			w.server.AddAgentPool("a" + owner.NewName())
+		}
+		id := w.server.AddAgentPool(infra)
+		w.queue(2, scalrtest.Run{})
+		w.queue(1, scalrtest.Run{AgentPool: "infra-old"})
+		assert.Equal(w, 2, w.demand(w.provider(scalr.PoolConfig{Name: infra})).Waiting)
+
+		twin := w.server.AddAgentPool(infra)
+		_, err := w.provider(scalr.PoolConfig{Name: infra, Create: true}).Demand(w.Context(), owner)
+		require.ErrorIs(w, err, runner.ErrInvalid)
+		assert.ErrorContains(w, err, id+", "+twin, "a name that two environments use is not guessed at")
+		assert.Equal(w, 2, w.demand(w.provider(scalr.PoolConfig{Name: id})).Waiting)
+	})
+}
+
+func TestTheAgentPoolIsCreatedOnlyIfAsked(t *testing.T) {
+	inWorld(t, scalrtest.Config{AgentPools: []string{}}, func(w *world) {
+		_, err := w.provider(scalr.PoolConfig{}).Demand(w.Context(), owner)
+		require.ErrorIs(w, err, runner.ErrInvalid)
+		assert.ErrorContains(w, err, `no such agent pool as "infra"`)
+
+		provider := w.provider(scalr.PoolConfig{Create: true})
+		assert.Contains(w, w.problems(provider)[0], "will be created")
+		assert.Empty(w, w.server.AgentPools(), "a preflight changes nothing")
+
+		w.server.Inject(scalrtest.Fault{Operation: "create_pool", Status: http.StatusConflict, Times: 1})
+		_, err = provider.Demand(w.Context(), owner)
+		assert.Equal(w, runner.CauseQuota, runner.Diagnose(err).Cause)
+
+		w.server.Inject(scalrtest.Fault{Operation: "create_pool", Effect: scalrtest.DropAfter})
+		w.demand(provider)
+		assert.Equal(w, []string{infra}, w.server.AgentPools())
+	})
+}
+
+func TestAnAgentPoolThatIsMadeAnewIsFollowed(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		provider := w.provider(scalr.PoolConfig{})
+		w.demand(provider)
+		w.server.DeleteAgentPool(infra)
+		w.server.AddAgentPool(infra)
+		w.register(provider)
+		assert.Len(w, w.server.Tokens(infra), 1)
+	})
+}
+
+func TestA404NamesTokenKindPermissionAndPlan(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.ReadAgentPools)
+		_, err := w.provider(scalr.PoolConfig{}).Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
+		assert.NotErrorIs(w, err, runner.ErrNotFound, "a 404 proves no absence")
+		assert.Equal(w, runner.CauseCredentialRejected, runner.Diagnose(err).Cause)
+		assert.Regexp(w, "404.*user unauthorized.*kind of token.*permission.*plan", err.Error())
+	})
+}
+
+func TestAnAgentPoolThatIsHiddenIsNotTakenForDeleted(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		provider := w.provider(scalr.PoolConfig{})
+		r, _ := w.register(provider)
+		w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.ReadRuns)
+		r.Ended = true
+		_, listErr := provider.List(w.Context(), owner)
+		_, lookupErr := provider.Lookup(w.Context(), r)
+		_, retireErr := provider.Retire(w.Context(), r)
+		sweepErr := provider.Describe().Sweeper.Sweep(w.Context(), runner.SweepRequest{Owner: owner, Final: true})
+		for _, err := range []error{listErr, lookupErr, retireErr, sweepErr} {
+			assert.ErrorIs(w, err, runner.ErrUnauthorized)
+			assert.ErrorContains(w, err, "lost the permission")
+		}
+	})
+}
+
+// problems returns what a preflight finds wrong.
+func (w *world) problems(provider runner.Provider) (problems []string) {
+	for _, check := range provider.Describe().Checker.Check(w.Context(), owner) {
+		if check.Problem != nil {
+			problems = append(problems, check.Problem.Message+" "+check.Problem.Hint)
+		}
+	}
+	return problems
+}
+
+func TestThePreflightNamesTheFault(t *testing.T) {
+	flag := func(name string) func(*world) {
+		return func(w *world) { w.replace(`"`+name+`":false`, `"`+name+`":true`) }
+	}
+	for want, spoil := range map[string]func(*world){
+		"wrong, expired or revoked":     func(w *world) { w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.Revoked) },
+		"is an agent pool's token":      func(w *world) { w.config.Token = registration.FromValue(w.server.AddToken(infra, "").Secret) },
+		"Check the account's URL":       func(w *world) { w.config.URL += "/wrong" },
+		"cross the network unencrypted": func(w *world) { w.config.URL = "http://acme.scalr.test" },
+		"permission to read agent":      func(w *world) { w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.ReadRuns) },
+		"workspaces and runs":           func(w *world) { w.server.Inject(scalrtest.Fault{Operation: "list_runs", Status: http.StatusForbidden}) },
+		"carries VCS traffic":           flag("vcs-enabled"),
+		"is managed by Scalr":           flag("is-scalr-managed"),
+		"webhook is not served here":    flag("webhook-enabled"),
+	} {
+		inWorld(t, scalrtest.Config{}, func(w *world) {
+			require.Empty(w, w.problems(w.provider(scalr.PoolConfig{})))
+			spoil(w)
+			problems := w.problems(w.provider(scalr.PoolConfig{}))
+			require.Len(w, problems, 1, want)
+			assert.Contains(w, problems[0], want)
+		})
+	}
+}
+
+func TestTheAPITokenCanBeSwappedWithNoRestart(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "token")
+	require.NoError(t, os.WriteFile(path, []byte(scalrtest.DefaultToken), 0o600))
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.config.Token = registration.FromFile(path)
+		provider := w.provider(scalr.PoolConfig{})
+		w.demand(provider)
+		time.Sleep(10 * time.Second)
+		w.server.SetAPIToken("next", scalrtest.ManageAgentPools)
+		w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.Revoked)
+		require.NoError(w, os.WriteFile(path, []byte("next\n"), 0o600))
+		w.register(provider)
+		assert.Len(w, w.server.Tokens(infra), 1)
+	})
+}
+
+func TestAnAnswerThatIsNotScalrsIsNeverAnEmptyList(t *testing.T) {
+	const pages = `,"meta":{"pagination":{"next-page":null}}}`
+	for name, fault := range map[string]scalrtest.Fault{
+		"Empty":        {Status: http.StatusOK},
+		"HTML":         {Status: http.StatusOK, Body: "<html>Sign in</html>"},
+		"OtherJSON":    {Status: http.StatusOK, Body: `{"ok":true}`},
+		"NullData":     {Status: http.StatusOK, Body: `{"data":null` + pages},
+		"NullEntry":    {Status: http.StatusOK, Body: `{"data":[null]` + pages},
+		"NullIncluded": {Status: http.StatusOK, Body: `{"data":[],"included":[null]` + pages},
+		"OtherType":    {Status: http.StatusOK, Body: `{"data":[{"type":"users","id":"u"}]` + pages},
+		"NoPagination": {Status: http.StatusOK, Body: `{"data":[]}`},
+		"EndlessPages": {Status: http.StatusOK, Body: `{"data":[],"meta":{"pagination":{"next-page":1}}}`},
+		"DeepNesting":  {Status: http.StatusOK, Body: `{"data":` + strings.Repeat("[", 1<<20)},
+		"Redirect":     {Status: http.StatusFound, Header: http.Header{"Location": {address + "/elsewhere"}}},
+		"Gateway":      {Status: http.StatusBadGateway, Body: "bad gateway"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, scalrtest.Config{}, func(w *world) {
+				fault.Operation = "list_agents"
+				w.server.Inject(fault)
+				_, err := w.provider(scalr.PoolConfig{}).List(w.Context(), owner)
+				require.ErrorAs(w, err, new(*runner.Error))
+				assert.NotErrorIs(w, err, runner.ErrNotFound)
+				assert.Equal(w, 1, w.calls("list_agents"))
+			})
+		})
+	}
+}
+
+func TestATokenThatCannotBeReadIsNeitherShownNorRequestedAgain(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.replace(`"type":"access-tokens"`, `"type":"other"`)
+		_, err := w.provider(scalr.PoolConfig{}).Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
+		require.Error(w, err)
+		require.Len(w, w.server.Tokens(infra), 1)
+		assert.NotContains(w, err.Error(), w.server.Tokens(infra)[0].Secret)
+	})
+}
+
+func TestACallThatHangsEnds(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.server.Inject(scalrtest.Fault{Effect: scalrtest.Hang})
+		_, err := w.provider(scalr.PoolConfig{}).Demand(w.Context(), owner)
+		assert.Equal(w, runner.CauseTimedOut, runner.Diagnose(err).Cause)
+	})
+}

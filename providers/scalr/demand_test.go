@@ -1,0 +1,180 @@
+package scalr_test
+
+import (
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/providers/scalr"
+	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+func TestEachStatusCountsAsItShould(t *testing.T) {
+	for statuses, want := range map[string]runner.Demand{
+		"pre_plan_queued plan_queued confirmed pre_apply_queued apply_queued": {Waiting: 1},
+		`pre_plan_running pre_plan_finished planning post_plan_running post_plan_finished cost_estimating policy_checking
+		pre_apply_running pre_apply_finished applying post_apply_running`: {Running: 1},
+		`pending planned cost_estimated policy_checked policy_override planned_and_saved
+		applied post_apply_finished planned_and_finished errored discarded canceled`: {},
+	} {
+		for status := range strings.FieldsSeq(statuses) {
+			inWorld(t, scalrtest.Config{}, func(w *world) {
+				// The fake's queue leaves out ended runs, which the real one may not.
+				w.replace("STATUS", status)
+				w.queue(1, scalrtest.Run{Status: "STATUS"})
+				assert.Equal(w, want, w.demand(w.provider(scalr.PoolConfig{})), status)
+				assert.Empty(w, w.log.String())
+			})
+		}
+	}
+}
+
+func TestAnUnknownStatusGetsAnAgentAndOneWarning(t *testing.T) {
+	for _, parked := range []int{0, 250} {
+		inWorld(t, scalrtest.Config{}, func(w *world) {
+			w.queue(parked, scalrtest.Run{Status: "planned"})
+			w.queue(2, scalrtest.Run{Status: "drift_queued"})
+			provider := w.provider(scalr.PoolConfig{})
+			for range 3 {
+				assert.Equal(w, 2, w.demand(provider).Waiting)
+			}
+			assert.Equal(w, 1, strings.Count(w.log.String(), "drift_queued"))
+		})
+	}
+}
+
+func TestAScheduledApplyGetsItsAgentWhenItIsNear(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.replace(`"apply-at":null`, `"apply-at":"`+time.Now().Add(time.Hour).Format(time.RFC3339)+`"`)
+		w.queue(1, scalrtest.Run{Status: "confirmed"})
+		provider := w.provider(scalr.PoolConfig{})
+		assert.Zero(w, w.demand(provider).Waiting)
+		time.Sleep(59 * time.Minute)
+		assert.Equal(w, 1, w.demand(provider).Waiting)
+	})
+}
+
+func TestARunsPoolIsItsWorkspacesThenItsEnvironmentsThenItsAccounts(t *testing.T) {
+	inWorld(t, scalrtest.Config{AgentPools: []string{"environment", "workspace", "account", "unused"}}, func(w *world) {
+		w.queue(1, scalrtest.Run{AgentPool: "workspace"})
+		w.queue(2, scalrtest.Run{AgentPool: "environment", Link: scalrtest.ByEnvironment})
+		w.queue(4, scalrtest.Run{AgentPool: "account", Link: scalrtest.ByAccount})
+		client := w.client()
+		for name, want := range map[string]int{"workspace": 1, "environment": 2, "account": 4, "unused": 0} {
+			assert.Equal(w, want, w.demand(w.providerOf(client, scalr.PoolConfig{Name: name})).Waiting, name)
+		}
+		assert.Empty(w, w.log.String())
+
+		w.replace(`"default":true`, `"default":false`)
+		assert.Zero(w, w.demand(w.provider(scalr.PoolConfig{Name: "account"})).Waiting, "these runs are for Scalr's own runners")
+	})
+}
+
+func TestANewDefaultPoolIsSeenWithinAMinute(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		provider := w.provider(scalr.PoolConfig{})
+		w.demand(provider)
+		w.queue(1, scalrtest.Run{Link: scalrtest.ByAccount})
+		time.Sleep(time.Minute)
+		assert.Equal(w, 1, w.demand(provider).Waiting)
+	})
+}
+
+func TestARunWhoseWorkspaceIsHiddenIsWarnedOf(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.replace(`"included"`, `"left-out"`)
+		w.queue(1, scalrtest.Run{})
+		w.demand(w.provider(scalr.PoolConfig{}))
+		assert.Contains(w, w.log.String(), "let the token read workspaces")
+	})
+}
+
+func TestEveryPageIsReadOrNone(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.queue(250, scalrtest.Run{})
+		provider := w.provider(scalr.PoolConfig{})
+		assert.Equal(w, 250, w.demand(provider).Waiting)
+		w.server.Inject(scalrtest.Fault{Operation: "list_runs", Skip: 2, Times: 1})
+		_, err := provider.Demand(w.Context(), owner)
+		assert.ErrorIs(w, err, runner.ErrTemporary)
+	})
+}
+
+func TestARunOnTwoPagesCountsOnce(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.queue(150, scalrtest.Run{})
+		w.rewrite(func(req *http.Request, _ http.Header, body string) string {
+			if query := req.URL.Query(); query.Has("filter[status]") && query.Get("page[number]") == "1" {
+				w.queue(5, scalrtest.Run{})
+			}
+			return body
+		})
+		assert.Equal(w, 150, w.demand(w.provider(scalr.PoolConfig{})).Waiting)
+	})
+}
+
+func TestRunsThatWaitForPeopleCostNoPagesUnlessTheFilterDoesNotWork(t *testing.T) {
+	const nothing = `{"data":[],"meta":{"pagination":{"next-page":null}}}`
+	for name, test := range map[string]struct {
+		fault scalrtest.Fault
+		pages int
+	}{
+		"Works":          {pages: 1},
+		"Refused":        {scalrtest.Fault{Status: http.StatusUnprocessableEntity}, 4},
+		"MatchesNothing": {scalrtest.Fault{Status: http.StatusOK, Body: nothing}, 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, scalrtest.Config{}, func(w *world) {
+				w.config.Transport = roundTripper(func(req *http.Request) (*http.Response, error) {
+					if test.fault.Status != 0 && req.URL.Query().Has("filter[status]") {
+						defer w.server.Inject(test.fault)()
+					}
+					return w.server.Transport().RoundTrip(req)
+				})
+				provider := w.provider(scalr.PoolConfig{})
+				w.queue(300, scalrtest.Run{Status: "planned"})
+				assert.Zero(w, w.demand(provider).Waiting)
+				w.queue(3, scalrtest.Run{})
+				assert.Equal(w, 3, w.demand(provider).Waiting)
+				before := w.calls("list_runs")
+				assert.Equal(w, 3, w.demand(provider).Waiting)
+				assert.Equal(w, test.pages, w.calls("list_runs")-before)
+			})
+		})
+	}
+}
+
+func TestOtherPeoplesIdleAgentsReduceWhatIsStarted(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.startAgent("theirs")
+		w.queue(3, scalrtest.Run{Status: "plan_queued"})
+		assert.Equal(w, 2, w.demand(w.provider(scalr.PoolConfig{})).Waiting)
+	})
+}
+
+func TestAnAgentsStatusBecomesItsPresence(t *testing.T) {
+	attributes := regexp.MustCompile(`"error-message":null(.*)"status":"idle"`)
+	for status, want := range map[string]runner.Registration{
+		"offline":   {Presence: runner.PresenceOffline, Detail: "the agent's status is offline: no room"},
+		"errored":   {Presence: runner.PresenceOffline, Detail: "the agent's status is errored: no room"},
+		"busy":      {Presence: runner.PresenceBusy},
+		"upgrading": {Presence: runner.PresenceOnline},
+	} {
+		inWorld(t, scalrtest.Config{}, func(w *world) {
+			want.Name = owner.NewName()
+			w.startAgent(want.Name)
+			w.rewrite(func(_ *http.Request, _ http.Header, body string) string {
+				return attributes.ReplaceAllString(body, `"error-message":"no\nroom"$1"status":"`+status+`"`)
+			})
+			listed, err := w.provider(scalr.PoolConfig{}).List(w.Context(), owner)
+			require.NoError(w, err)
+			assert.Equal(w, []runner.Registration{want}, listed)
+		})
+	}
+}

@@ -1,0 +1,231 @@
+package scalr_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/internal/fakeserver"
+	"github.com/runnerkit/runnerkit/providers/scalr"
+	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
+	"github.com/runnerkit/runnerkit/registration"
+	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/runnertest"
+)
+
+const secret = "a-long-random-secret"
+
+// serverless has the fake deliver the tasks of infra to provider, until the test ends.
+func (w *world) serverless(provider *scalr.Provider, hook scalrtest.Webhook) {
+	hook.URL, hook.Transport = "https://manager.test/scalr", fakeserver.Transport(provider.WebhookHandler(registration.FromValue(secret)))
+	if hook.Header == nil {
+		hook.Header = http.Header{scalr.WebhookHeader: {secret}}
+	}
+	w.Cleanup(w.server.Serverless(infra, hook))
+}
+
+func deliver(handler http.Handler, method, key, body string) int {
+	req, answer := httptest.NewRequest(method, "/", strings.NewReader(body)), httptest.NewRecorder()
+	req.Header.Set(scalr.WebhookHeader, key)
+	handler.ServeHTTP(answer, req)
+	return answer.Code
+}
+
+// specs records the spec of each runner of a pool.
+type specs struct {
+	mu  sync.Mutex
+	all []runner.Spec
+}
+
+func (s *specs) prepare(_ context.Context, spec runner.Spec) (runner.Template, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.all = append(s.all, spec)
+	return runner.Template{}, nil
+}
+
+func (s *specs) list() []runner.Spec {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.all)
+}
+
+func TestEachTaskGetsOneDedicatedAgentHoweverOftenItIsDelivered(t *testing.T) {
+	t.Parallel()
+	for _, reusable := range []bool{false, true} {
+		inWorld(t, scalrtest.Config{Latency: apiLatency}, func(w *world) {
+			w.useBackend(runnertest.BackendConfig{StartDelay: agentBoot})
+			provider, started := w.provider(scalr.PoolConfig{}), &specs{}
+			w.serverless(provider, scalrtest.Webhook{Repeat: true})
+			assert.Empty(w, w.problems(provider))
+			m := w.manage(runner.Pool{Provider: provider, Reusable: reusable, Prepare: started.prepare})
+			var runs []string
+			for range 10 {
+				time.Sleep(2300 * time.Millisecond)
+				runs = append(runs, w.queue(1, scalrtest.Run{Duration: 5 * time.Second})...)
+			}
+			w.awaitRuns(time.Minute)
+			w.await("no agent", time.Minute, func() bool { return len(m.pool().Runners) == 0 })
+
+			want, got := map[string]string{}, map[string]string{}
+			for _, run := range runs {
+				for i, job := range w.server.RunState(run).Jobs {
+					want[job.Agent] = fmt.Sprint(job.Task, run, []string{"plan", "apply"}[i], "true")
+				}
+			}
+			for _, spec := range started.list() {
+				env, metadata := spec.Template.Env, spec.Labels.Metadata
+				got[spec.Name] = fmt.Sprint(env["SCALR_AGENT_DEDICATED_TASK_ID"], metadata["scalr.run"], metadata["scalr.action"], env["SCALR_AGENT_SINGLE"])
+			}
+			assert.Equal(w, want, got)
+			assert.Empty(w, m.pool().Failures)
+			w.drainsClean(m)
+		})
+	}
+}
+
+func TestNothingOfADeliveryButTheTaskIDReachesTheAgent(t *testing.T) {
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		provider := w.provider(scalr.PoolConfig{})
+		require.Equal(w, http.StatusAccepted, deliver(provider.WebhookHandler(registration.FromValue(secret)), http.MethodPost, secret, `{
+			"task_id":"atask-1","run_id":"run 1\n","action":"policy.check","agent_environment":{
+			"SCALR_AGENT_DEDICATED_TASK_ID":"atask-1","SCALR_AGENT_DEDICATED_OTHER":1,"SCALR_URL":"https://other.test","PATH":"/tmp"}}`))
+		assert.Equal(w, []runner.BoundJob{{ID: "atask-1", Metadata: map[string]string{"scalr.action": "policy.check"}}}, w.demand(provider).Bound)
+
+		r, plain := w.register(provider)
+		dedicated, err := provider.Register(w.Context(), runner.Request{Ref: r.Ref, Job: "atask-1"})
+		require.NoError(w, err)
+		want := maps.Clone(plain.Runner.Env)
+		want["SCALR_AGENT_DEDICATED_TASK_ID"] = "atask-1"
+		assert.Equal(w, want, dedicated.Runner.Env)
+	})
+}
+
+func TestABadDeliveryIsRefusedWithNoCallToScalr(t *testing.T) {
+	const task = `{"task_id":"atask-1"}`
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		provider := w.provider(scalr.PoolConfig{})
+		handler := provider.WebhookHandler(registration.FromValue(secret))
+		for _, key := range []string{"", "wrong", secret[1:], secret + "x"} {
+			assert.Equal(w, http.StatusUnauthorized, deliver(handler, http.MethodPost, key, task))
+		}
+		for _, body := range []string{
+			"", "null", "[]", "{}", `{"task_id":1}`, `{"task_id":"a b"}`, `{"task_id":"-x"}`, task + "x",
+			`{"task_id":"` + strings.Repeat("a", 81) + `"}`, strings.Repeat("[", 60_000),
+			`{"task_id":"atask-1","agent_environment":{"SCALR_AGENT_DEDICATED_TASK_ID":"a\nb"}}`,
+		} {
+			assert.Equal(w, http.StatusBadRequest, deliver(handler, http.MethodPost, secret, body))
+		}
+		assert.Equal(w, http.StatusMethodNotAllowed, deliver(handler, http.MethodGet, secret, task))
+		assert.Equal(w, http.StatusRequestEntityTooLarge, deliver(handler, http.MethodPost, secret, task+strings.Repeat(" ", 64<<10)))
+		for _, source := range []registration.Source{nil, registration.FromValue(" ")} {
+			assert.Equal(w, http.StatusServiceUnavailable, deliver(provider.WebhookHandler(source), http.MethodPost, "", task))
+		}
+		assert.Empty(w, w.server.Stats().Calls)
+		assert.Empty(w, w.demand(provider).Bound)
+		assert.NotContains(w, w.log.String(), secret[1:])
+		assert.Contains(w, w.problems(provider)[0], "is not serverless")
+	})
+}
+
+func TestAPoolHoldsTenThousandTasksForAnHour(t *testing.T) {
+	t.Parallel()
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		provider := w.provider(scalr.PoolConfig{})
+		handler := provider.WebhookHandler(registration.FromValue(secret))
+		offer := func(i int) int {
+			return deliver(handler, http.MethodPost, secret, fmt.Sprintf(`{"task_id":"atask-%d"}`, i))
+		}
+		for i := range 10_000 {
+			offer(i)
+		}
+		assert.Equal(w, http.StatusServiceUnavailable, offer(10_000))
+		assert.Equal(w, http.StatusAccepted, offer(0), "a repeat needs no room")
+		assert.Len(w, w.demand(provider).Bound, 10_000)
+
+		time.Sleep(time.Hour + time.Second)
+		assert.Equal(w, http.StatusAccepted, offer(10_000), "also on a standby Manager, which never asks for the demand")
+		offer(0)
+		assert.Len(w, w.demand(provider).Bound, 1)
+	})
+}
+
+func TestATaskWhoseDeliveriesAllFailIsFoundByPolling(t *testing.T) {
+	t.Parallel()
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		provider := w.provider(scalr.PoolConfig{})
+		w.serverless(provider, scalrtest.Webhook{Header: http.Header{scalr.WebhookHeader: {"stale"}}})
+		m := w.manage(runner.Pool{Provider: provider})
+		w.awaitStatus(w.queue(1, scalrtest.Run{})[0], "applied")
+		assert.Equal(w, 1, strings.Count(w.log.String(), "secret is missing or wrong"))
+		w.drainsClean(m)
+	})
+}
+
+func TestTheAgentOfACancelledTaskLeavesWithoutFault(t *testing.T) {
+	t.Parallel()
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.useBackend(runnertest.BackendConfig{StartDelay: 10 * time.Second})
+		provider, started := w.provider(scalr.PoolConfig{}), &specs{}
+		w.serverless(provider, scalrtest.Webhook{})
+		m := w.manage(runner.Pool{Provider: provider, Prepare: started.prepare})
+		w.server.Cancel(w.queue(1, scalrtest.Run{})[0])
+		time.Sleep(5 * time.Minute)
+		assert.Len(w, started.list(), 1)
+		assert.Empty(w, m.pool().Runners)
+		assert.Empty(w, m.pool().Failures)
+		w.drainsClean(m)
+	})
+}
+
+func TestATaskWhoseAgentFailsToStartGetsAnother(t *testing.T) {
+	t.Parallel()
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		started := &specs{}
+		w.useBackend(runnertest.BackendConfig{Boot: func(runner.Spec) (boot runnertest.Boot) {
+			if len(started.list()) == 1 {
+				boot.Exit = &runner.Exit{Code: 1}
+			}
+			return boot
+		}})
+		provider := w.provider(scalr.PoolConfig{})
+		w.serverless(provider, scalrtest.Webhook{})
+		m := w.manage(runner.Pool{Provider: provider, Prepare: started.prepare})
+		time.Sleep(time.Second)
+		run := w.queue(1, scalrtest.Run{PlanOnly: true})[0]
+		w.awaitRuns(time.Minute)
+		w.drainsClean(m)
+		require.Len(w, started.list(), 2)
+		assert.Equal(w, w.server.RunState(run).Jobs[0].Task, started.list()[1].Labels.Job)
+	})
+}
+
+func TestATaskThatIsDeliveredAgainAfterARestartKeepsItsAgent(t *testing.T) {
+	t.Parallel()
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		first, started := w.provider(scalr.PoolConfig{}), &specs{}
+		w.serverless(first, scalrtest.Webhook{})
+		m := w.manage(runner.Pool{Provider: first, Prepare: started.prepare})
+		time.Sleep(time.Second)
+		run := w.queue(1, scalrtest.Run{PlanOnly: true, Duration: time.Minute})[0]
+		w.awaitStatus(run, "planning")
+		m.stop()
+
+		next := w.provider(scalr.PoolConfig{})
+		deliver(next.WebhookHandler(registration.FromValue(secret)), http.MethodPost, secret, `{"task_id":"`+w.server.RunState(run).Jobs[0].Task+`"}`)
+		m = w.manage(runner.Pool{Provider: next, Prepare: started.prepare})
+		time.Sleep(3 * time.Minute)
+		w.drainsClean(m)
+		assert.Len(w, started.list(), 1)
+	})
+}
