@@ -1,0 +1,5 @@
+package main
+
+import "github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
+
+func init() { roles["scalr"] = scalrtest.AgentMain }
