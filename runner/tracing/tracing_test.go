@@ -208,7 +208,9 @@ func TestLateOutcomeIsATraceOfItsOwn(t *testing.T) {
 		s, _ := start(t, world.Pool("linux", 1))
 		viewtest.Pass(time.Hour)
 
-		job := s.only(t, "job")
+		jobs := s.named("job") // A look may have seen the job run, and ended it as unknown.
+		require.NotEmpty(t, jobs)
+		job := jobs[len(jobs)-1]
 		assert.False(t, job.Parent().IsValid())
 		assert.Subset(t, attributes(job), map[string]string{"job.result": "succeeded", "runner.name": world.Provider.Jobs()[0].Runner})
 		assert.Len(t, s.Ended(), len(s.Started()))
