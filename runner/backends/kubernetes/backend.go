@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -199,7 +200,9 @@ func (b *Backend) Stop(ctx context.Context, ref runner.Ref, opts runner.StopOpti
 }
 
 // Remove deletes the pod, what the runner made, and last the Secret, so that the
-// runner is listed until nothing else is left.
+// runner is listed until nothing else is left. The kubelet kills a running pod
+// within seconds, but does not hurry one that it is stopping already: after
+// [Backend.Stop], the process can outlive Remove until its grace is over.
 func (b *Backend) Remove(ctx context.Context, ref runner.Ref) error {
 	c, err := b.connector.connect()
 	if err != nil || !ref.Owner.Owns(ref.Name) {
@@ -231,8 +234,11 @@ func aboutToGo(pod *corev1.Pod) bool {
 	if pod.DeletionTimestamp == nil || !isTerminal(pod) {
 		return false
 	}
-	ended := runnerStatus(pod).State.Terminated
-	return ended != nil && time.Since(ended.FinishedAt.Time).Abs() < patience
+	recent := func(at time.Time) bool { return time.Since(at).Abs() < patience }
+	justEnded := func(status corev1.ContainerStatus) bool {
+		return status.State.Terminated != nil && recent(status.State.Terminated.FinishedAt.Time)
+	}
+	return recent(deletionOf(pod).at) || slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), justEnded)
 }
 
 func (b *Backend) removeChildren(ctx context.Context, c *client, ref runner.Ref) error {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,12 +23,17 @@ import (
 // answering returns a backend whose API server gives one answer, in JSON, to every request.
 func answering(t *testing.T, status int, body string) *kubernetes.Backend {
 	t.Helper()
+	return newBackend(t, kubernetes.Config{Namespace: "ci", REST: answeringServer(t, status, body)})
+}
+
+func answeringServer(t *testing.T, status int, body string) *rest.Config {
+	t.Helper()
 	text, err := yaml.YAMLToJSON([]byte(body))
 	require.NoError(t, err)
-	return newBackend(t, kubernetes.Config{Namespace: "ci", REST: &rest.Config{Transport: roundTripper(func(*http.Request) (*http.Response, error) {
+	return &rest.Config{Transport: roundTripper(func(*http.Request) (*http.Response, error) {
 		header := http.Header{"Content-Type": {"application/json"}}
 		return &http.Response{StatusCode: status, Header: header, Body: io.NopCloser(strings.NewReader(string(text)))}, nil
-	})}})
+	})}
 }
 
 func TestAdoptsAPodOfTheFirstStoredFormat(t *testing.T) {
@@ -115,5 +121,26 @@ func TestPodStatesGetTheirCause(t *testing.T) {
 		}
 		assert.Equal(t, test.phase, instance.Phase, name)
 		assert.Equal(t, test.cause, cause, name)
+	}
+}
+
+func TestRemoveLeavesAPodToTheKubeletOnlyWhileThatIsDroppingIt(t *testing.T) {
+	spec, now, longAgo := newSpec(runner.Template{}), time.Now().Format(time.RFC3339), "2020-01-01T00:00:00Z"
+	ended := func(at string) string { return "[{name: a, state: {terminated: {finishedAt: '" + at + "'}}}]" }
+	for name, test := range map[string]struct {
+		deletedAt, status string
+		deletes           bool
+	}{
+		"still running":        {now, "{phase: Running}", true},
+		"never started":        {now, "{phase: Failed}", false},
+		"setup has just ended": {longAgo, "{phase: Failed, initContainerStatuses: " + ended(now) + "}", false},
+		"has just ended":       {longAgo, "{phase: Succeeded, containerStatuses: " + ended(now) + "}", false},
+		"ended long ago":       {longAgo, "{phase: Succeeded, containerStatuses: " + ended(longAgo) + "}", true},
+	} {
+		writes := new(writeLog)
+		server := answeringServer(t, http.StatusOK, fmt.Sprintf(`{metadata: {name: %s, labels: {v1.runnerkit/owner: "%s"},
+			deletionTimestamp: '%s', deletionGracePeriodSeconds: 1}, status: %s}`, spec.Name, spec.Owner.ID(), test.deletedAt, test.status))
+		require.NoError(t, newBackend(t, kubernetes.Config{Namespace: "ci", REST: writes.wrap(server)}).Remove(t.Context(), spec.Ref), name)
+		assert.Equal(t, test.deletes, slices.Contains(writes.all(), "DELETE pods"), name)
 	}
 }

@@ -1,10 +1,10 @@
 package kubernetes_test
 
 import (
+	"context"
 	"encoding/pem"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -92,15 +92,6 @@ func stubborn(t *testing.T) (template runner.Template, running, dead <-chan stru
 	return runner.Template{Image: busybox(t), Command: shell(`trap '' TERM; wget -qO- ` + url)}, called, hungUp
 }
 
-func receive(t *testing.T, signal <-chan struct{}, what string) {
-	t.Helper()
-	select {
-	case <-signal:
-	case <-time.After(patience):
-		require.FailNow(t, "timed out waiting for "+what)
-	}
-}
-
 func TestAbortKillsARunnerThatIgnoresSIGTERMWhateverItsGrace(t *testing.T) {
 	t.Parallel()
 	ns, provider := kubetest.New(t), fake.New(fake.Config{})
@@ -130,8 +121,22 @@ func TestAbortOvertakesADrainAndRevokesTheCredential(t *testing.T) {
 	})
 	t.Cleanup(func() { s.service.Release(runs[0]) })
 
-	require.NoError(t, m.Abort(m.deadline()))
+	// It would return only once the service has given up on the silent agent.
+	background(t, func(ctx context.Context) { _ = m.Abort(ctx) })
+	assert.Equal(t, runner.CauseAborted, m.firstFailure().Cause)
 	s.AwaitEmpty(t)
-	assert.Zero(t, s.service.Stats().Tokens, "tokens left")
-	assert.True(t, slices.ContainsFunc(m.Status().Pool(poolName).Failures, func(f runner.Failure) bool { return f.Cause == runner.CauseAborted }))
+	eventually(t, func(c *assert.CollectT) { require.Zero(c, s.service.Stats().Tokens, "tokens left") })
+}
+
+func TestRunnerStoppedBeforeItStartsCostsFourWrites(t *testing.T) {
+	t.Parallel()
+	s, writes := newSite(t), new(writeLog)
+	pool := s.pool(t, kubernetes.Config{Namespace: s.Name, REST: writes.wrap(s.REST)})
+	pool.Min, pool.Runner.Setup = 1, []runner.Container{{Name: "slow", Command: shell(untilStopped)}}
+	m := manage(t, pool)
+	m.await("the setup", func(p runner.PoolStatus) bool {
+		return len(p.Runners) == 1 && strings.Contains(p.Runners[0].Reason, `"slow" has not finished`)
+	})
+	s.finish(t, nil, m.drain)
+	assert.Equal(t, fourWrites, writes.all())
 }

@@ -231,7 +231,7 @@ func TestIdlePoolMakesNoWrites(t *testing.T) {
 	t.Parallel()
 	s, writes := newSite(t), new(writeLog)
 	pool := s.pool(t, kubernetes.Config{Namespace: s.Name, REST: writes.wrap(s.REST)})
-	pool.Min = 1
+	pool.Min, pool.Runner.Sidecars = 1, []runner.Container{{Name: "side", Command: []string{"sleep", "600"}}}
 	manager, err := runner.NewManager(runner.Config{Name: "acme", LookInterval: 200 * time.Millisecond, Pools: []runner.Pool{withDefaults(pool)}})
 	require.NoError(t, err)
 	background(t, func(ctx context.Context) { assert.NoError(t, manager.Run(ctx)) })

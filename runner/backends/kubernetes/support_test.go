@@ -72,6 +72,15 @@ func eventually(t testing.TB, check func(t *assert.CollectT)) {
 	require.EventuallyWithT(t, check, patience, 200*time.Millisecond)
 }
 
+func receive(t testing.TB, signal <-chan struct{}, what string) {
+	t.Helper()
+	select {
+	case <-signal:
+	case <-time.After(patience):
+		require.FailNow(t, "timed out waiting for "+what)
+	}
+}
+
 // reach waits until the instance has come as far as phase.
 func reach(t testing.TB, backend runner.Backend, ref runner.Ref, phase runner.Phase) (instance runner.Instance) {
 	t.Helper()
