@@ -94,7 +94,7 @@ func demoFile(dir, listen string, s *services) (*config.File, error) {
 	}
 	text := strings.NewReplacer(
 		"$LISTEN", strconv.Quote(listen), "$PUBLIC", strconv.FormatBool(!isLoopback(listen)), "$PROGRAM", strconv.Quote(program),
-		"$GITHUB", s.urls.GitHub, "$TERRAFORM", s.urls.Terraform,
+		"$GITHUB", s.urls.GitHub, "$TERRAFORM", s.urls.Terraform, "$SCALR", s.urls.Scalr,
 	).Replace(demoConfig)
 	return config.Parse(filepath.Join(dir, "demo.yaml"), []byte(text))
 }

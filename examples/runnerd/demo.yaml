@@ -23,6 +23,14 @@ pools:
       terraform: {address: "$TERRAFORM", organization: acme, agentPool: infra, tokenFile: terraform-token}
     backend: *here
     runner: {command: [$PROGRAM, stand-in, terraform]}
+  - name: scalr
+    max: 3
+    reusable: true
+    idleTimeout: 20s
+    provider:
+      scalr: {url: "$SCALR", agentPool: infra, tokenFile: scalr-token}
+    backend: *here
+    runner: {command: [$PROGRAM, stand-in, scalr]}
   - name: legacy
     max: 2
     provider: *github

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnerkit/runnerkit/providers/github/githubtest"
+	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
 	"github.com/runnerkit/runnerkit/providers/terraform/terraformtest"
 )
 
@@ -25,6 +26,7 @@ func standInCommand() *cobra.Command {
 		"github":          githubtest.StandIn{}.Main,
 		"github-outdated": githubtest.StandIn{Version: outdatedVersion}.Main,
 		"terraform":       terraformtest.AgentMain,
+		"scalr":           scalrtest.AgentMain,
 	} {
 		cmd.AddCommand(&cobra.Command{Use: name, DisableFlagParsing: true, Run: func(_ *cobra.Command, args []string) {
 			os.Args = append([]string{name}, args...)
@@ -38,22 +40,29 @@ func standInCommand() *cobra.Command {
 type services struct {
 	github    *githubtest.Server
 	terraform *terraformtest.Server
+	scalr     *scalrtest.Server
 	urls      serviceURLs
 	servers   []*http.Server
 }
 
-type serviceURLs struct{ GitHub, Terraform string }
+type serviceURLs struct{ GitHub, Terraform, Scalr string }
 
 // startServices writes the services' tokens into dir.
 func startServices(dir string) (*services, error) {
 	s := &services{
-		github:    githubtest.NewServer(githubtest.Config{Repositories: []string{"acme/app", "acme/site"}}),
+		github: githubtest.NewServer(githubtest.Config{
+			Repositories: []string{"acme/app", "acme/site"},
+			// GitHub holds on to an aborted runner for minutes, for which Ctrl-C would wait.
+			LostRunnerTimeout: time.Second / 2,
+		}),
 		terraform: terraformtest.NewServer(terraformtest.Config{AgentPools: []string{"infra"}}),
+		scalr:     scalrtest.NewServer(scalrtest.Config{AgentPools: []string{"infra"}}),
 	}
 	s.github.RetireVersion(outdatedVersion)
 	err := errors.Join(
 		s.serve(s.github, &s.urls.GitHub, filepath.Join(dir, "github-token"), githubtest.DefaultToken),
 		s.serve(s.terraform, &s.urls.Terraform, filepath.Join(dir, "terraform-token"), terraformtest.DefaultToken),
+		s.serve(s.scalr, &s.urls.Scalr, filepath.Join(dir, "scalr-token"), scalrtest.DefaultToken),
 	)
 	if err != nil {
 		s.close()
@@ -93,6 +102,7 @@ func (s *services) queueJobs(ctx context.Context) {
 		}
 		if second%12 == 0 {
 			s.queueTerraformRun(second%48 == 12)
+			s.queueScalrRun(second%60 == 0)
 		}
 		select {
 		case <-ctx.Done():
@@ -118,4 +128,8 @@ func (s *services) queueTerraformRun(fails bool) {
 		run.FailPlan, run.Output = true, []string{`Error: Unsupported argument: an argument named "regoin" is not expected here.`}
 	}
 	s.terraform.Queue(run)
+}
+
+func (s *services) queueScalrRun(fails bool) {
+	s.scalr.Queue(scalrtest.Run{AgentPool: "infra", Duration: jobTime(), FailPlan: fails})
 }

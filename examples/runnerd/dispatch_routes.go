@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/config"
 	"github.com/runnerkit/runnerkit/providers/direct"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -78,7 +79,7 @@ func (s stream) send(frames ...frame) error {
 func (s stream) Write(output []byte) (int, error) { return len(output), s.send(frame{Output: output}) }
 
 // accept decodes a job for a direct pool and begins its answer, or else refuses it.
-func (d *daemon) accept(w http.ResponseWriter, r *http.Request, request any) (stream, *direct.Dispatcher) {
+func (d *daemon) accept(w http.ResponseWriter, r *http.Request, request any) (stream, *config.Setup) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		respond(w, http.StatusRequestEntityTooLarge, refusal{"the request is over the limit of 1 MiB"})
@@ -97,7 +98,7 @@ func (d *daemon) accept(w http.ResponseWriter, r *http.Request, request any) (st
 	default:
 		w.Header().Set("Content-Type", "application/x-ndjson")
 		_ = stream{w}.send()
-		return stream{w}, setup.Dispatcher
+		return stream{w}, setup
 	}
 	return stream{}, nil
 }
@@ -105,23 +106,22 @@ func (d *daemon) accept(w http.ResponseWriter, r *http.Request, request any) (st
 // serveCommand runs a command, which is cancelled if the caller leaves.
 func (d *daemon) serveCommand(w http.ResponseWriter, r *http.Request) {
 	var request commandRequest
-	out, dispatcher := d.accept(w, r, &request)
-	if dispatcher == nil {
+	out, setup := d.accept(w, r, &request)
+	if setup == nil {
 		return
 	}
-	result, err := dispatcher.Run(r.Context(), direct.Command{Pool: r.PathValue("pool"), Args: request.Args, Env: request.Env, Output: out})
+	result, err := setup.Dispatcher.Run(r.Context(), direct.Command{Pool: r.PathValue("pool"), Args: request.Args, Env: request.Env, Output: out})
 	_ = out.send(endFrame(result.ExitCode, err))
 }
 
 // serveLease holds a lease until it is released. It is interrupted if the caller leaves.
 func (d *daemon) serveLease(w http.ResponseWriter, r *http.Request) {
 	var request leaseRequest
-	authorities := d.setup.Load().Authorities
-	out, dispatcher := d.accept(w, r, &request)
-	if dispatcher == nil {
+	out, setup := d.accept(w, r, &request)
+	if setup == nil {
 		return
 	}
-	lease, err := dispatcher.Lease(r.Context(), direct.LeaseRequest{Pool: r.PathValue("pool"), Key: request.Key})
+	lease, err := setup.Dispatcher.Lease(r.Context(), direct.LeaseRequest{Pool: r.PathValue("pool"), Key: request.Key})
 	if err != nil {
 		_ = out.send(endFrame(-1, err))
 		return
@@ -134,7 +134,7 @@ func (d *daemon) serveLease(w http.ResponseWriter, r *http.Request) {
 	key, err := x509.MarshalPKCS8PrivateKey(identity.PrivateKey)
 	if err == nil {
 		err = out.send(frame{Grant: &grant{
-			Runner: lease.Runner, Address: lease.Address, CA: authorities[lease.Pool].Certificates(),
+			Runner: lease.Runner, Address: lease.Address, CA: setup.Authorities[lease.Pool].Certificates(),
 			Certificate: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: identity.Certificate[0]})),
 			Key:         string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
 		}})

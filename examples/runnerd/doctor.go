@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
 
 	"github.com/runnerkit/runnerkit/internal/config"
 	"github.com/runnerkit/runnerkit/runner"
@@ -42,7 +41,6 @@ The exit status is 1 on a fault.`,
 		if *startTimeout < 0 {
 			return fmt.Errorf("--start-timeout is %s: give a positive time", *startTimeout)
 		}
-		klog.SetLogger(klog.Logger{}) // The checks say the same, with the mend.
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		context.AfterFunc(ctx, stop) // A second signal does not wait for the trial runners to go.

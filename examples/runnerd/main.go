@@ -5,20 +5,27 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	_ "time/tzdata" // Schedules must work in an image that has no zone files.
 
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 )
 
 func main() {
-	err := rootCommand().Execute()
-	if status, ok := errors.AsType[exitStatus](err); ok {
-		os.Exit(int(status))
-	} else if err != nil {
-		fmt.Fprintln(os.Stderr, printable(err.Error()))
-		os.Exit(1)
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler)) // The Kubernetes client would write to standard error.
+	os.Exit(execute(rootCommand()))
+}
+
+// execute returns the exit status.
+func execute(root *cobra.Command) int {
+	err := root.Execute()
+	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
+		return int(status)
 	}
+	root.PrintErrln(printable(err.Error()))
+	return 1
 }
 
 // exitStatus ends a command that has already said what went wrong.
@@ -45,7 +52,7 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("With a config file:", runCommand(), validateCommand(), doctorCommand())
+	group("With a config file:", runCommand(), validateCommand(), doctorCommand(), schemaCommand())
 	group("With a running daemon:", statusCommand(), whyCommand(), drainCommand(), pauseCommand(), resumeCommand(), reloadCommand(),
 		execCommand(), leaseCommand())
 	root.AddCommand(demoCommand(), standInCommand(), versionCommand())

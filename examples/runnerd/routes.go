@@ -91,7 +91,7 @@ func (d *daemon) serveReload(w http.ResponseWriter, r *http.Request) {
 // With ?wait it only waits, so that a caller's repeats do not undo a resume.
 func (d *daemon) serveDrain(w http.ResponseWriter, r *http.Request) {
 	pool := r.PathValue("pool")
-	if r.URL.Query().Has("wait") && d.manager.Status().Pool(pool).Mode == runner.ModeActive {
+	if mode := d.manager.Status().Pool(pool).Mode; r.URL.Query().Has("wait") && (mode == runner.ModeActive || mode == runner.ModePaused) {
 		d.refuse(w, r, fmt.Errorf("pool %q was put back to work: %w", pool, runner.ErrBusy))
 		return
 	}

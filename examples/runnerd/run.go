@@ -32,7 +32,7 @@ the daemon and leaves its runners working, for the next start to adopt.`,
 		if err != nil {
 			return err
 		}
-		klog.SetSlogLogger(logger) // The Kubernetes client would write lines of its own form.
+		klog.SetSlogLogger(logger)
 		d, err := newDaemon(func() (*config.File, error) { return config.Load(*path) }, logger)
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,7 @@ const (
 	trialMax = 100
 	// trialPatience is how long a trial waits for a call, and for a runner with no job to go.
 	trialPatience = 2 * time.Minute
+	trialCommand  = "true"
 )
 
 // trial boots one runner of a pool, under a Manager of its own, and removes it.
@@ -43,6 +45,9 @@ func newTrial(setup *config.Setup, pool runner.Pool, r *report) (t *trial, err e
 		Name: pool.Name, Provider: t.provider, Backend: pool.Backend, Runner: pool.Runner, Reusable: pool.Reusable,
 		Max: trialMax, Scaler: t.provider, Metadata: pool.Metadata, Rules: pool.Rules,
 		StartTimeout: cmp.Or(pool.StartTimeout, 5*time.Minute), StopGrace: pool.StopGrace,
+	}
+	if t.provider.Describe().BoundOnly && len(pool.Runner.Command) == 0 {
+		t.pool.Runner.HostCommand = []string{trialCommand} // Otherwise the preflight warns that there is none.
 	}
 	t.manager, err = runner.NewManager(runner.Config{
 		Name: doctorName(setup.Manager.Name), Pools: []runner.Pool{t.pool},
@@ -164,8 +169,8 @@ func (t *trial) gaveUp(ctx context.Context) *runner.Diagnosis {
 
 // runCommand is the trial of a pool whose runners are commands.
 func (t *trial) runCommand(ctx context.Context) runner.Check {
-	_, err := t.dispatcher.Run(ctx, direct.Command{Pool: t.pool.Name, Args: []string{"true"}})
-	check := runner.Check{Pool: t.pool.Name, Name: `a trial runner runs the command "true"`, Problem: runner.Diagnose(err)}
+	_, err := t.dispatcher.Run(ctx, direct.Command{Pool: t.pool.Name, Args: []string{trialCommand}})
+	check := runner.Check{Pool: t.pool.Name, Name: "a trial runner runs the command " + strconv.Quote(trialCommand), Problem: runner.Diagnose(err)}
 	// An image need not have that program.
 	check.Warning = err != nil && check.Problem.Cause == runner.CauseBadCommand
 	return check

@@ -9,6 +9,7 @@ import (
 
 	"github.com/runnerkit/runnerkit/internal/transport"
 	"github.com/runnerkit/runnerkit/providers/github"
+	"github.com/runnerkit/runnerkit/providers/scalr"
 	"github.com/runnerkit/runnerkit/providers/terraform"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
@@ -142,19 +143,44 @@ func (b *builder) terraform(key, pool string, t Terraform) runner.Provider {
 	}, pool, address(client), t.AgentPool)
 }
 
+func (b *builder) scalr(key, pool string, s Scalr) runner.Provider {
+	b.warnIfPlain(key+".url", s.URL)
+	config := scalr.Config{
+		URL: s.URL, Token: b.token(key, s.Token), RequestsPerMinute: s.RequestsPerMinute,
+		PollInterval: time.Duration(s.PollInterval), IdlePollInterval: time.Duration(s.IdlePollInterval),
+		Network: b.network(key+".network", s.Network), Logger: b.logger,
+	}
+	tuning := identify(s.PollInterval, s.IdlePollInterval, s.RequestsPerMinute, networkSettings(config.Network))
+	client, err := sharedClient(b, key, identify("scalr", site(s.URL), s.Token), tuning,
+		func() (*scalr.Client, error) { return scalr.NewClient(config) })
+	if b.explain(key, err, nil); err != nil {
+		return nil
+	}
+	provider := b.keepProvider(key, renames{"Name": "agentPool"}, func() (runner.Provider, error) {
+		return client.AgentPool(scalr.PoolConfig{
+			Name: s.AgentPool.AgentPool, Create: s.Create, SharedToken: s.SharedToken, RotateAfter: time.Duration(s.RotateAfter),
+		})
+	}, pool, address(client), s.AgentPool)
+	if p, ok := provider.(*scalr.Provider); ok {
+		b.webhook(key+".webhook", pool, s.Webhook, p, p.WebhookHandler)
+	}
+	return provider
+}
+
 func (w *Webhook) route(pool string) string { return cmp.Or(w.Path, WebhookPrefix+pool) }
 
-func (b *builder) webhook(key, pool string, w *Webhook, client any, receiver func(registration.Source) http.Handler) {
+// webhook adds a route, which the pools of one owner, a client or a provider, may share.
+func (b *builder) webhook(key, pool string, w *Webhook, owner any, receiver func(registration.Source) http.Handler) {
 	if w == nil {
 		return
 	}
-	route, settings := w.route(pool), identify(address(client), w.SecretEnv, w.SecretFile)
+	route, settings := w.route(pool), identify(address(owner), w.SecretEnv, w.SecretFile)
 	secret := b.source(key+".secretEnv", w.SecretEnv, key+".secretFile", w.SecretFile)
 	switch first := b.claim(key, settings, "route", route); {
 	case !strings.HasPrefix(route, WebhookPrefix) || route != path.Clean(route) || strings.ContainsAny(route, "?#%"):
 		b.addf(key+".path", "is %q: give a plain path under %s, such as %sci", clip(route), WebhookPrefix, WebhookPrefix)
 	case first.settings != settings:
-		b.addf(key+".path", "is also that of %s, which has another credential or secret: give each its own", first.key)
+		b.addf(key+".path", "is also that of %s, which has another receiver or secret: give each its own", first.key)
 	case first.key == key:
 		b.result.Webhooks[route] = Route{Handler: receiver(secret), Pool: pool, Secret: secret}
 	}

@@ -14,7 +14,7 @@ import (
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	// pastedSecret is a credential given in the place of its name, which errors would then show.
-	pastedSecret = regexp.MustCompile(`^(gh[opsu]_|github_pat_)\w{20}|PRIVATE KEY|\.atlasv1\.|\beyJ[\w-]{10,}\.`)
+	pastedSecret = regexp.MustCompile(`\b(gh[opsu]_|github_pat_)\w{20}|PRIVATE KEY|\.atlasv1\.|\beyJ[\w-]{10,}\.`)
 )
 
 // source returns the credential that one of two keys names. After a mistake it

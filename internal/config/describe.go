@@ -43,6 +43,11 @@ func (p *Pool) fillDefaults() {
 		t.Address, t.Webhook = cmp.Or(t.Address, terraformAddress), t.Webhook.withRoute(p.Name)
 		p.Provider.Terraform = &t
 	}
+	if p.Provider.Scalr != nil {
+		s := *p.Provider.Scalr
+		s.Webhook = s.Webhook.withRoute(p.Name)
+		p.Provider.Scalr = &s
+	}
 	if p.Backend.Process == nil {
 		p.Runner.Image = p.image
 	}

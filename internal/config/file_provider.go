@@ -60,7 +60,7 @@ type Poll struct {
 type Webhook struct {
 	// A path under /webhooks/. Default /webhooks/ and the pool's name.
 	Path string `json:"path"`
-	// The environment variable that holds the secret with which deliveries are signed.
+	// The environment variable that holds the secret which proves that a delivery is the service's.
 	SecretEnv string `json:"secretEnv"`
 	// The file that holds that secret.
 	SecretFile Path `json:"secretFile"`
@@ -104,6 +104,14 @@ type Scalr struct {
 	AgentPool
 	// A private CA and a proxy, for the daemon and the agents.
 	Network Network `json:"network"`
+	// The time between reads of the run queue. Default 3s.
+	PollInterval Duration `json:"pollInterval"`
+	// The time between reads for a pool with no agent and no run. Default pollInterval.
+	IdlePollInterval Duration `json:"idlePollInterval"`
+	// The most requests in any minute. Default 500.
+	RequestsPerMinute int `json:"requestsPerMinute"`
+	// Receives the tasks of a serverless agent pool. Scalr must send the secret in the header X-Webhook-Secret.
+	Webhook *Webhook `json:"webhook"`
 }
 
 // Direct is a pool whose jobs come from runnerd's own API.

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/registration/mtls"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// callLease is a command under runnerd lease.
+func callLease() {
+	identity, _ := tls.LoadX509KeyPair(os.Getenv(mtls.EnvCertificateFile), os.Getenv(mtls.EnvKeyFile))
+	ca, _ := os.ReadFile(os.Getenv(mtls.EnvCAFile))
+	config := &tls.Config{Certificates: []tls.Certificate{identity}, RootCAs: x509.NewCertPool(), ServerName: os.Getenv(runner.EnvName)}
+	config.RootCAs.AppendCertsFromPEM(ca)
+	resp, err := (&http.Client{Transport: &http.Transport{TLSClientConfig: config}}).Get("https://" + os.Getenv("RUNNERKIT_ADDRESS"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, _ = io.Copy(os.Stdout, resp.Body)
+}
+
+func awaitEmpty(t *testing.T, d *daemon, pool string) {
+	eventually(t, func(t *assert.CollectT) { assert.Empty(t, d.manager.Status().Pool(pool).Runners) })
+}
+
+func TestExecGivesACommandsOutputAndStatus(t *testing.T) {
+	s := newSite(t, directPools+linuxPool+withToken)
+	d := s.start()
+	assert.Equal(t, "a=b $HOME\n", s.ask(0, "exec", "tools", "-e", "V=a=b", "--", "sh", "-c", `echo "$V $1"`, "sh", "$HOME"))
+	assert.Regexp(t, `(?s)^oops\n.*exit code 7`, s.ask(7, "exec", "tools", "--", "sh", "-c", "echo oops; exit 7"))
+	assert.Contains(t, s.ask(125, "exec", "tools", "--", "/no/such/program"), "bad_command")
+	assert.Contains(t, s.ask(125, "exec", "linux", "--", "true"), "does not have the direct provider")
+	for body, want := range map[string]int{`{"argv": []}`: 400, strings.Repeat(" ", maxRequestBytes+1): 413} {
+		assert.Equal(t, want, request(d.servers[0], "POST", "/api/pools/tools/commands", body, "Authorization", "Bearer "+apiToken).Code)
+	}
+
+	ctx, leave := context.WithCancel(t.Context())
+	out, status := begin(ctx, s.to("exec", "tools", "--", "sh", "-c", "echo begun; exec sleep 600")...)
+	out.await(t, "begun")
+	leave()
+	assert.Equal(t, 125, <-status)
+	awaitEmpty(t, d, "tools")
+}
+
+func TestLeaseLendsARunnerForTheLifeOfACommand(t *testing.T) {
+	s := newSite(t, directPools+withToken)
+	d := s.start()
+	assert.Regexp(t, `^hello from servers-\S+$`, s.ask(0, "lease", "servers", "--key", "state", "--", self(t), "call-lease"))
+	s.ask(4, "lease", "servers", "--key", "state", "--", "sh", "-c", "exit 4")
+
+	out, status := begin(t.Context(), s.to("lease", "servers", "--key", "state", "--", "sh", "-c", "echo $RUNNERKIT_NAME; exec sleep 600")...)
+	require.NoError(t, d.manager.AbortRunner(out.await(t, `(servers-\S+)\n`)))
+	assert.Equal(t, 125, <-status, "the command is stopped when its runner is lost")
+	assert.Contains(t, out.String(), "aborted")
+	awaitEmpty(t, d, "servers")
+}

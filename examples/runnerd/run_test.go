@@ -1,0 +1,110 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/providers/github/githubtest"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+func (s *site) spawnDaemon(flags ...string) (*exec.Cmd, *output) {
+	cmd, log := spawn(s.t, nil, append([]string{"run", "--config", s.path, "--log-format", "json"}, flags...)...)
+	s.address = log.await(s.t, `"address":"(.*?)"`)
+	return cmd, log
+}
+
+func TestAJobOutlivesARestartAndADrainOnExit(t *testing.T) {
+	s := newSite(t, linuxPool)
+	first, _ := s.spawnDaemon()
+	job := s.holdJob()
+	require.NoError(t, first.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, first.Wait())
+
+	second, log := s.spawnDaemon("--drain-on-exit")
+	eventually(t, func(t *assert.CollectT) { assert.Contains(t, s.ask(0, "why", "linux"), "1 busy") })
+	require.NoError(t, second.Process.Signal(os.Interrupt))
+	log.await(t, `"mode":"draining"`)
+	assert.Contains(t, s.ask(0, "status"), "acme is draining")
+	s.github.Finish(job)
+	require.NoError(t, second.Wait())
+
+	assert.Equal(t, "success", s.github.Job(job).Conclusion)
+	s.assertClean()
+	assert.NotContains(t, log.String(), githubtest.DefaultToken)
+	for line := range strings.Lines(log.String()) {
+		assert.True(t, json.Valid([]byte(line)), line)
+	}
+}
+
+func TestASecondSignalStopsWaitingAndKillsNoJob(t *testing.T) {
+	s := newSite(t, linuxPool)
+	cmd, log := s.spawnDaemon("--drain-on-exit")
+	job := s.holdJob()
+	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
+	log.await(t, `"mode":"draining"`)
+	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, cmd.Wait())
+
+	s.github.Finish(job)
+	s.start()
+	s.ask(0, "drain", "linux")
+	assert.Equal(t, "success", s.github.Job(job).Conclusion)
+}
+
+func TestSIGHUPReloadsAndABadFileChangesNothing(t *testing.T) {
+	s := newSite(t, linuxPool)
+	cmd, log := s.spawnDaemon("--drain-on-exit")
+	job := s.holdJob()
+	reload := func(pools, logged string) (status daemonStatus) {
+		s.configure(pools)
+		require.NoError(t, cmd.Process.Signal(syscall.SIGHUP))
+		log.await(t, logged)
+		require.NoError(t, json.Unmarshal([]byte(s.ask(0, "status", "--json")), &status))
+		return status
+	}
+
+	status := reload(strings.Replace(linuxPool, "max: 3", "max: 9\n    spaer: 1", 1), "the running config is kept.*spaer")
+	assert.Equal(t, 3, status.Pool("linux").Max)
+	assert.Contains(t, s.ask(0, "status"), `runnerd.yaml:6: pools[0].spaer: unknown key: did you mean "spare"?`)
+
+	status = reload(strings.Replace(linuxPool, "$HERE", "{process: {dir: elsewhere}}", 1)+infraPool, `runnerd.yaml:7: pools\[0\].backend`)
+	assert.Len(t, status.Pools, 1, "a pool that has runners cannot move, so no part of the file applies")
+
+	status = reload(strings.Replace(linuxPool, "max: 3", "max: 9", 1)+infraPool, "reloaded the config")
+	assert.Equal(t, 9, status.Pool("linux").Max)
+	assert.Equal(t, runner.ModeActive, status.Pool("infra").Mode)
+	assert.Empty(t, status.Reload.Errors)
+
+	s.github.Finish(job)
+	s.github.Queue(githubtest.Job{Labels: []string{"linux"}})
+	awaitGitHub(t, s.github, func(r githubtest.Record) bool { return r.Done == 2 })
+	assert.Equal(t, 1, s.github.Record().Calls[githubtest.OpCreateSession], "the session outlives the reloads")
+	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, cmd.Wait())
+	s.assertClean()
+}
+
+func TestTheDemoServesJobsOfThreeServicesAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	temporary := t.TempDir()
+	cmd, out := spawn(t, []string{"TMPDIR=" + temporary}, "demo", "--listen", "127.0.0.1:0")
+	address := out.await(t, `--addr (\S+)\n`)
+	for _, line := range []string{"✓ linux", "✓ infra", "✗ scalr: job_failed", "✗ legacy: runner_outdated"} {
+		out.await(t, line)
+	}
+	assert.Contains(t, expect(t, 0, "why", "legacy", "--addr", address), outdatedVersion)
+
+	require.NoError(t, cmd.Process.Signal(os.Interrupt))
+	require.NoError(t, cmd.Wait(), "%s", out)
+	left, err := os.ReadDir(temporary)
+	require.NoError(t, err)
+	assert.Empty(t, left)
+}
