@@ -65,6 +65,66 @@ func TestIdleHourOfPollingSpendsNoQuota(t *testing.T) {
 	})
 }
 
+// Each job is a run of its own, and takes two minutes.
+func TestCostsOfAnHourWithAHundredJobs(t *testing.T) {
+	for name, test := range map[string]struct {
+		config           githubtest.Config
+		poller, webhooks bool
+		interval         time.Duration
+		// quota is what the calls take out of the hourly REST limit.
+		idleCalls, calls, quota int
+	}{
+		"ScaleSet":              {idleCalls: 314, calls: 1052, quota: 1},
+		"ScaleSetWithOffers":    {config: githubtest.Config{OfferJobs: true}, idleCalls: 314, calls: 1352, quota: 1},
+		"Polling":               {poller: true, idleCalls: 369, calls: 1072, quota: 665},
+		"Webhooks":              {poller: true, webhooks: true, idleCalls: 369, calls: 972, quota: 414},
+		"WebhooksWithRarePolls": {poller: true, webhooks: true, interval: 5 * time.Minute, idleCalls: 155, calls: 396, quota: 258},
+	} {
+		t.Run(name, func(t *testing.T) {
+			test.config.Latency = 10 * time.Millisecond
+			inWorld(t, test.config, func(w world) {
+				client := w.client(github.Config{PollInterval: test.interval})
+				p := client.ScaleSet("linux")
+				if test.poller {
+					p = w.poller(client, "linux")
+				}
+				if test.webhooks {
+					w.hook(client, githubtest.Webhook{})
+				}
+				w.manage(runner.Pool{Provider: p})
+				hour := func(jobs int) (calls, quota int) {
+					const gap = 31 * time.Second
+					free := w.server.Record().NotModified
+					made := w.callsDuring(func() {
+						for range jobs {
+							w.work(1, 2*time.Minute, "linux")
+							w.pass(gap)
+						}
+						w.pass(time.Hour - time.Duration(jobs)*gap)
+					})
+					for _, n := range made {
+						calls += n
+					}
+					if !test.poller {
+						return calls, made[githubtest.OpRegistrationToken]
+					}
+					return calls, calls - made[githubtest.OpGenerateJITConfig] - (w.server.Record().NotModified - free)
+				}
+				w.pass(time.Minute)
+				idleCalls, idleQuota := hour(0)
+				calls, quota := hour(100)
+				w.Logf("idle: %d calls, %d of the quota; busy: %d calls, %d of the quota", idleCalls, idleQuota, calls, quota)
+				require.Equal(w, 100, w.server.Record().Done)
+				// Events at one instant come in any order, which moves a few calls.
+				assert.InEpsilon(w, test.idleCalls, idleCalls, 0.02)
+				assert.LessOrEqual(w, idleQuota, 1)
+				assert.InEpsilon(w, test.calls, calls, 0.03)
+				assert.InEpsilon(w, test.quota, quota, 0.03)
+			})
+		})
+	}
+}
+
 func TestHundredJobsStartTogether(t *testing.T) {
 	for _, a := range apis {
 		inWorld(t, githubtest.Config{Latency: 100 * time.Millisecond, RateLimit: githubLimits}, func(w world) {

@@ -169,10 +169,6 @@ func (s *Server) checkJWT(token string) (problem string) {
 	return ""
 }
 
-func (s *Server) getApp(*call) reply {
-	return replyOK(object{"id": s.cfg.App.ID, "client_id": s.cfg.App.ClientID, "slug": "githubtest"})
-}
-
 func (s *Server) findInstallation(*call) reply {
 	return replyOK(object{"id": s.cfg.App.InstallationID, "app_id": s.cfg.App.ID, "permissions": s.appPermissions()})
 }

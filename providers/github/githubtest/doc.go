@@ -13,6 +13,7 @@
 // A [StandIn] takes the place of the runner program. It prints and exits as that
 // does, but speaks a protocol of its own, and so works with this fake only.
 //
-// The fake follows GitHub's documentation and the source of its public clients. It
-// was never compared with the live service.
+// The fake follows GitHub's documentation and the source of its public clients, and
+// GitHub's own client, actions/scaleset, works against it. It was never compared
+// with the live service.
 package githubtest

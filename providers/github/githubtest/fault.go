@@ -33,12 +33,9 @@ const (
 
 // Operations of the REST API, for [Fault] and [Record.Calls].
 const (
-	OpGetApp            = "get-app"
 	OpFindInstallation  = "find-installation"
 	OpInstallationToken = "installation-token"
-	OpRateLimit         = "rate-limit"
 	OpListRepositories  = "list-repositories"
-	OpGetRepository     = "get-repository"
 	OpRegistrationToken = "registration-token"
 	OpAdminToken        = "admin-token"
 	OpGenerateJITConfig = "generate-jitconfig"

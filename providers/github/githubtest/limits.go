@@ -43,12 +43,9 @@ func (c *call) payer() string {
 }
 
 func (s *Server) limited(operation string, next handler) handler {
-	bucket, cost := coreBucket, 1
-	switch operation {
-	case OpGenerateJITConfig:
+	bucket := coreBucket
+	if operation == OpGenerateJITConfig {
 		bucket = registrationBucket
-	case OpRateLimit:
-		cost = 0
 	}
 	return func(c *call) reply {
 		if wait := s.takePoints(c, operation); wait > 0 {
@@ -60,13 +57,13 @@ func (s *Server) limited(operation string, next handler) handler {
 				"documentation_url": "https://docs.github.com/rest/overview/rate-limits-for-the-rest-api#about-secondary-rate-limits",
 			}}
 		}
-		if !s.takeCalls(c, bucket, cost) {
+		if !s.takeCalls(c, bucket, 1) {
 			s.tally.RateLimited++
 			return restError(s.cfg.RateLimit.Status, "API rate limit exceeded for "+c.payer()+" ID 1.")
 		}
 		answer := next(c)
 		if answer.status == http.StatusNotModified {
-			s.takeCalls(c, bucket, -cost)
+			s.takeCalls(c, bucket, -1)
 		}
 		return answer
 	}
@@ -104,16 +101,4 @@ func (s *Server) takeCalls(c *call, bucket string, cost int) bool {
 func (s *Server) budgetFigures(b fakeserver.Budget) map[string]int64 {
 	reset := b.Reset.Add(time.Duration(s.skew.Load()) + time.Second - 1) // Rounded up, so that waiting for it is enough.
 	return map[string]int64{"limit": int64(b.Limit), "used": int64(b.Used), "remaining": int64(b.Remaining()), "reset": reset.Unix()}
-}
-
-func (s *Server) getRateLimit(c *call) reply {
-	if len(s.limits.primary) == 0 {
-		return restError(http.StatusNotFound, "Rate limiting is not enabled.")
-	}
-	resources := object{}
-	for bucket, limiter := range s.limits.primary {
-		budget, _ := limiter.Take(c.payer(), 0)
-		resources[bucket] = s.budgetFigures(budget)
-	}
-	return replyOK(object{"resources": resources})
 }

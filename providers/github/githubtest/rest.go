@@ -22,16 +22,13 @@ func (s *Server) routeREST() {
 	}
 	s.rest.HandleFunc("/", s.unknownEndpoint)
 
-	route("GET /app", OpGetApp, s.asApp(s.getApp))
 	route("GET "+repo+"/installation", OpFindInstallation, s.asApp(s.inScope(0, s.findInstallation)))
 	route("GET "+org+"/installation", OpFindInstallation, s.asApp(s.inScope(0, s.findInstallation)))
 	route("POST /app/installations/{id}/access_tokens", OpInstallationToken, s.asApp(s.createInstallationToken))
 	route("POST /actions/runner-registration", OpAdminToken, s.createAdminToken)
 
-	withToken("GET /rate_limit", OpRateLimit, 0, s.getRateLimit)
 	withToken("GET /installation/repositories", OpListRepositories, 0, s.listInstalledRepositories)
 	withToken("GET "+org+"/repos", OpListRepositories, 0, s.listRepositories)
-	withToken("GET "+repo, OpGetRepository, 0, func(c *call) reply { return replyOK(c.scope.repositoryJSON()) })
 	withToken("GET "+repo+"/actions/runs", OpListRuns, ReadActions, s.listRuns)
 	withToken("GET "+repo+"/actions/runs/{id}/jobs", OpListJobs, ReadActions, s.listJobs)
 	withToken("GET "+repo+"/actions/jobs/{id}", OpGetJob, ReadActions, s.getJob)
