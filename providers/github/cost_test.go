@@ -65,7 +65,7 @@ func TestIdleHourOfPollingSpendsNoQuota(t *testing.T) {
 	})
 }
 
-// Each job is a run of its own, and takes two minutes.
+// Each job is a run of its own, and takes 125 seconds, so that it does not end at a look.
 func TestCostsOfAnHourWithAHundredJobs(t *testing.T) {
 	for name, test := range map[string]struct {
 		config           githubtest.Config
@@ -76,11 +76,12 @@ func TestCostsOfAnHourWithAHundredJobs(t *testing.T) {
 	}{
 		"ScaleSet":              {idleCalls: 314, calls: 1052, quota: 1},
 		"ScaleSetWithOffers":    {config: githubtest.Config{OfferJobs: true}, idleCalls: 314, calls: 1352, quota: 1},
-		"Polling":               {poller: true, idleCalls: 369, calls: 1072, quota: 665},
-		"Webhooks":              {poller: true, webhooks: true, idleCalls: 369, calls: 972, quota: 414},
+		"Polling":               {poller: true, idleCalls: 369, calls: 1172, quota: 719},
+		"Webhooks":              {poller: true, webhooks: true, idleCalls: 369, calls: 989, quota: 414},
 		"WebhooksWithRarePolls": {poller: true, webhooks: true, interval: 5 * time.Minute, idleCalls: 155, calls: 396, quota: 258},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			test.config.Latency = 10 * time.Millisecond
 			inWorld(t, test.config, func(w world) {
 				client := w.client(github.Config{PollInterval: test.interval})
@@ -97,7 +98,7 @@ func TestCostsOfAnHourWithAHundredJobs(t *testing.T) {
 					free := w.server.Record().NotModified
 					made := w.callsDuring(func() {
 						for range jobs {
-							w.work(1, 2*time.Minute, "linux")
+							w.work(1, 125*time.Second, "linux")
 							w.pass(gap)
 						}
 						w.pass(time.Hour - time.Duration(jobs)*gap)

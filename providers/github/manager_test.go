@@ -284,6 +284,7 @@ func TestStatusShowsTheJobAndItsOutputFakesNoFailure(t *testing.T) {
 }
 
 func TestEveryJobRunsThroughFlakyCallsAndWebhooks(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(4) {
 		for _, a := range apis {
 			inWorld(t, githubtest.Config{Seed: seed, OfferJobs: seed%2 == 1, Latency: 30 * time.Millisecond}, func(w world) {
@@ -358,6 +359,7 @@ func TestPollingAloneKeepsTheLogOfAFailedJob(t *testing.T) {
 }
 
 func TestEveryRepositoryOfALargeOrganizationIsPolled(t *testing.T) {
+	t.Parallel()
 	repositories := make([]string, 500)
 	for i := range repositories {
 		repositories[i] = fmt.Sprintf("acme/r%03d", i)
