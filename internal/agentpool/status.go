@@ -53,8 +53,12 @@ func (q Queue) With(need Need) Queue {
 // while it runs. status is the stage's own, or else the run's, which is less
 // exact: a run can error after a plan that worked.
 func (n Needs) Result(stage, status string) runner.Result {
+	running := "planning"
+	if stage == "apply" {
+		running = "applying"
+	}
 	switch status {
-	case stage + "_queued", "pending", "queued", "running", map[string]string{"plan": "planning", "apply": "applying"}[stage]:
+	case running, stage + "_queued", "pending", "queued", "running":
 		return ""
 	case "errored":
 		return runner.ResultFailed

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	tfe "github.com/hashicorp/go-tfe"
@@ -19,11 +18,8 @@ import (
 )
 
 const (
-	requestTimeout = 30 * time.Second
 	// defaultRateLimit is the number of requests a second until a ping says otherwise.
 	defaultRateLimit = 30
-	// maxPages ends a list that a faulty server never would.
-	maxPages = 1000
 	// refreshInterval is how long facts that seldom change are kept: the service's
 	// version, and the names of its agent pools.
 	refreshInterval = 5 * time.Minute
@@ -74,10 +70,10 @@ func get(operation, path string, query url.Values) request {
 
 // do sends r once, and decodes the answer into model, unless that is nil.
 func (a *api) do(ctx context.Context, r request, model any) error {
-	if err := wait(ctx, a.limiter); err != nil {
+	if err := agentpool.Wait(ctx, a.limiter); err != nil {
 		return fmt.Errorf("%s %s: %w", r.method, r.path, err)
 	}
-	ctx, cancel := context.WithTimeout(transport.WithCall(ctx, r.Call), requestTimeout)
+	ctx, cancel := context.WithTimeout(transport.WithCall(ctx, r.Call), agentpool.RequestTimeout)
 	defer cancel()
 	req, err := a.tfe.NewRequestWithAdditionalQueryParams(r.method, r.path, r.body, r.query)
 	if err == nil {
@@ -91,24 +87,12 @@ func (a *api) do(ctx context.Context, r request, model any) error {
 	return nil
 }
 
-// wait waits for a turn, or fails at once if that would outlast ctx.
-func wait(ctx context.Context, limiter *rate.Limiter) error {
-	switch {
-	case limiter.Wait(ctx) == nil:
-		return nil
-	case ctx.Err() != nil:
-		return ctx.Err()
-	default:
-		return &runner.Error{Kind: runner.ErrRateLimited, Err: errors.New("the rate limit leaves no turn before the call's deadline")}
-	}
-}
-
 // remove deletes an object, and takes a 404 for success: the caller has just
 // proved its right to the object's pool.
 func (a *api) remove(ctx context.Context, operation, collection, id string) error {
 	call := transport.Call{Operation: operation, Expect: []int{http.StatusNotFound, http.StatusPreconditionFailed}}
 	err := a.do(ctx, request{Call: call, method: http.MethodDelete, path: collection + "/" + url.PathEscape(id)}, nil)
-	if statusOf(err) == http.StatusNotFound {
+	if agentpool.StatusOf(err) == http.StatusNotFound {
 		return nil
 	}
 	return err
@@ -117,34 +101,23 @@ func (a *api) remove(ctx context.Context, operation, collection, id string) erro
 // list returns every page of a list, or fails. beforeNext, if not nil, is called
 // before each page but the first.
 func list[T any](ctx context.Context, a *api, r request, beforeNext func() error) ([]*T, error) {
-	if r.query == nil {
-		r.query = url.Values{}
-	}
-	r.query.Set("page[size]", strconv.Itoa(agentpool.PageSize))
-	var all []*T
-	for number := 1; number <= maxPages; number++ {
+	query := r.query
+	return agentpool.ReadPages(r.path, func(number int) ([]*T, int, error) {
+		if number > 1 && beforeNext != nil {
+			if err := beforeNext(); err != nil {
+				return nil, 0, err
+			}
+		}
 		var page struct {
 			*tfe.PaginationNextPrev
 			Items []*T
 		}
-		r.query.Set("page[number]", strconv.Itoa(number))
+		r.query = agentpool.PageQuery(query, number)
 		if err := a.do(ctx, r, &page); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
-		all = append(all, page.Items...)
-		if page.NextPage == 0 {
-			return all, nil
-		}
-		if page.NextPage != number+1 {
-			break
-		}
-		if beforeNext != nil {
-			if err := beforeNext(); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return nil, &runner.Error{Kind: runner.ErrTemporary, Err: fmt.Errorf("GET %s: the pages are out of order, or over %d", r.path, maxPages)}
+		return page.Items, page.NextPage, nil
+	})
 }
 
 // edition is what a ping tells of the service.
@@ -158,7 +131,7 @@ func (a *api) ping(ctx context.Context) (edition, error) {
 	var header http.Header
 	ctx = tfe.ContextWithResponseHeaderHook(ctx, func(_ int, h http.Header) { header = h })
 	if err := a.do(ctx, get("ping", tfe.PingEndpoint, nil), nil); err != nil {
-		if explained, ok := errors.AsType[*runner.Error](err); ok && statusOf(err) == http.StatusNotFound {
+		if explained, ok := errors.AsType[*runner.Error](err); ok && agentpool.StatusOf(err) == http.StatusNotFound {
 			explained.Kind, explained.Hint = runner.ErrInvalid, "Check the URL: no Terraform API answers there."
 		}
 		return edition{}, err

@@ -6,47 +6,31 @@ import (
 	"fmt"
 
 	"github.com/runnerkit/runnerkit/internal/agentpool"
-	"github.com/runnerkit/runnerkit/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
 // Check implements [runner.ProviderChecker]. It stops at a fault that would fail the rest.
 func (s *service) Check(ctx context.Context, _ runner.Owner) []runner.Check {
-	var checks []runner.Check
-	passed := func(name string, err error) bool {
-		checks = append(checks, runner.Check{Name: name, Problem: runner.Diagnose(err)})
-		return err == nil
-	}
-	warn := func(name, message, hint string) {
-		problem := &runner.Diagnosis{Cause: runner.CauseInvalidSpec, Message: message, Hint: hint}
-		checks = append(checks, runner.Check{Name: name, Problem: problem, Warning: true})
-	}
+	var checks agentpool.Checklist
 	c := s.client
-	if transport.Insecure(c.url) {
-		warn("the connection is encrypted", "tokens cross the network unencrypted to "+c.url.Host, "Use an https URL.")
-	}
+	checks.Encryption(c.url)
 	edition, _, err := c.api.edition.Get(ctx, 0)
-	if !passed("the API answers", err) || !passed("the organization's plan has agents", c.checkPlan(ctx)) {
+	if !checks.Passed("the API answers", err) || !checks.Passed("the organization's plan has agents", c.checkPlan(ctx)) {
 		return checks
 	}
 
 	const exists = "the agent pool exists"
-	_, err = s.findPool(ctx, 0)
-	if errors.Is(err, agentpool.ErrNoPool) && s.config.Create {
-		warn(exists, fmt.Sprintf("the agent pool %q will be created", s.config.Name), "Then choose it in each workspace's execution settings.")
+	_, err = s.pool.Find(ctx, 0)
+	if errors.Is(err, agentpool.ErrNoPool) && s.pool.Create != nil {
+		checks.Warn(exists, fmt.Sprintf("the agent pool %q will be created", s.pool.Name), "Then choose it in each workspace's execution settings.")
 		return checks
 	}
-	if !passed(exists, err) {
+	if !checks.Passed(exists, err) {
 		return checks
 	}
-	_, err = s.Tokens(ctx)
-	passed("the token can list agent tokens", err)
-	_, err = s.Agents(ctx)
-	passed("the token can list agents", err)
-	_, err = s.Queue(ctx, refreshInterval)
-	passed("the token can list runs", err)
+	checks.Lists(ctx, s, refreshInterval)
 	if edition.lacksRunList() {
-		warn("speculative plans are seen", "Terraform Enterprise "+edition.version+" has no run list, so speculative plans start no agent",
+		checks.Warn("speculative plans are seen", "Terraform Enterprise "+edition.version+" has no run list, so speculative plans start no agent",
 			"Keep a spare agent, or upgrade to v202409-1 or later.")
 	}
 	return checks

@@ -65,6 +65,7 @@ type Client struct {
 	config Config
 	url    *url.URL
 	api    *api
+	warner *agentpool.Warner
 	pools  *agentpool.Shared[[]*poolModel]
 	runs   *runFeed
 }
@@ -104,7 +105,7 @@ func NewClient(config Config) (*Client, error) {
 
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	transport.WarnIfInsecure(config.Logger, address)
-	c := &Client{config: config, url: address}
+	c := &Client{config: config, url: address, warner: agentpool.NewWarner(config.Logger)}
 	if c.api, err = newAPI(config, address); err != nil {
 		return nil, err
 	}

@@ -31,7 +31,6 @@ type runFeed struct {
 	narrowUntil time.Time
 	// noFilter says that the service refused the statuses of a narrow list.
 	noFilter bool
-	warned   map[string]bool
 }
 
 // member is a pool that has asked for its runs of late.
@@ -48,13 +47,13 @@ var errUnattributed = errors.New("a run does not name its agent pool")
 func newRunFeed(client *Client) *runFeed {
 	f := &runFeed{
 		client: client, limiter: rate.NewLimiter(rate.Every(client.config.PollInterval), 1),
-		members: map[*service]member{}, warned: map[string]bool{},
+		members: map[*service]member{},
 	}
 	f.all = agentpool.NewShared(f.paceTogether, func(ctx context.Context) (queues, error) { return f.read(ctx, f.memberPools()) })
 	return f
 }
 
-func (f *runFeed) pace(ctx context.Context) error { return wait(ctx, f.limiter) }
+func (f *runFeed) pace(ctx context.Context) error { return agentpool.Wait(ctx, f.limiter) }
 
 // paceTogether sends away the callers that were already in line when a read failed to name pools.
 func (f *runFeed) paceTogether(ctx context.Context) error {
@@ -125,21 +124,5 @@ func (f *runFeed) wake() {
 	defer f.mu.Unlock()
 	for s := range f.members {
 		s.wake()
-	}
-}
-
-// maxWarnings bounds what a faulty server can make a client remember.
-const maxWarnings = 100
-
-// warnOnce logs a warning, unless it has done so for this value.
-func (f *runFeed) warnOnce(message, key, value string) {
-	f.mu.Lock()
-	fresh := !f.warned[message+value] && len(f.warned) < maxWarnings
-	if fresh {
-		f.warned[message+value] = true
-	}
-	f.mu.Unlock()
-	if fresh {
-		f.client.config.Logger.Warn(message, key, value)
 	}
 }

@@ -3,15 +3,16 @@ package terraform
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/agentpool"
 	"github.com/runnerkit/runnerkit/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -43,8 +44,9 @@ func (g *gate) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	// What cannot be read leaves the document empty.
 	var document struct {
-		Data   json.RawMessage
-		Errors []struct{ Title, Detail string }
+		Data     json.RawMessage
+		Included []*struct{}
+		Errors   []struct{ Title, Detail string }
 	}
 	_ = json.Unmarshal(body, &document)
 
@@ -55,27 +57,15 @@ func (g *gate) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, explain(resp, strings.Join(words, " "))
 	}
-	// go-tfe takes any JSON, such as a proxy's, for an empty list.
+	// go-tfe takes any JSON, such as a proxy's, for an empty list, and panics on an included null.
 	bodiless := req.Method == http.MethodDelete && len(body) == 0 || strings.HasSuffix(req.URL.Path, "/v2/ping")
-	if !bodiless && (len(document.Data) == 0 || string(document.Data) == "null") {
+	if !bodiless && (len(document.Data) == 0 || string(document.Data) == "null") || slices.Contains(document.Included, nil) {
 		failure := transport.StatusError(resp, "the answer is not from the Terraform API")
 		failure.Hint = "Check the URL, and any proxy between here and the service."
 		return nil, failure
 	}
 	resp.Body = io.NopCloser(bytes.NewReader(body))
 	return resp, nil
-}
-
-// statusError keeps the status of a refusal.
-type statusError struct {
-	error
-	status int
-}
-
-// statusOf returns the status with which err's call was refused, or zero.
-func statusOf(err error) int {
-	refused, _ := errors.AsType[statusError](err)
-	return refused.status
 }
 
 func explain(resp *http.Response, message string) *runner.Error {
@@ -97,7 +87,7 @@ func explain(resp *http.Response, message string) *runner.Error {
 		failure.Kind = runner.ErrInvalid
 		failure.Hint = "Set the URL to the address to which the service redirects."
 	}
-	failure.Err = statusError{failure.Err, resp.StatusCode}
+	failure.Err = agentpool.WithStatus(failure.Err, resp.StatusCode)
 	return failure
 }
 

@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -40,7 +41,7 @@ func (s *service) Outcome(ctx context.Context, job runner.Job) (runner.Outcome, 
 	var run stagedRunModel
 	query := url.Values{"include": {"workspace," + job.Name}}
 	err := s.client.api.do(ctx, get("read_run", "runs/"+url.PathEscape(job.Workflow), query), &run)
-	if statusOf(err) == http.StatusNotFound {
+	if agentpool.StatusOf(err) == http.StatusNotFound {
 		return outcome, nil
 	} else if err != nil {
 		return runner.Outcome{}, err
@@ -56,31 +57,15 @@ func (s *service) Outcome(ctx context.Context, job runner.Job) (runner.Outcome, 
 	return outcome, nil
 }
 
-// result goes by the stage's own status where there is one, since a run can
-// error after a plan that worked. It is empty while the stage runs.
+// result goes by the stage's own status where there is one. It is empty while the stage runs.
 func (r *stagedRunModel) result(stage string) runner.Result {
-	status, running := r.Status, "planning"
-	if stage == "plan" && r.Plan != nil && r.Plan.Status != "" {
-		status = r.Plan.Status
-	} else if stage == "apply" {
-		if running = "applying"; r.Apply != nil && r.Apply.Status != "" {
-			status = r.Apply.Status
-		}
+	status := r.Status
+	if stage == "plan" && r.Plan != nil {
+		status = cmp.Or(r.Plan.Status, status)
+	} else if stage == "apply" && r.Apply != nil {
+		status = cmp.Or(r.Apply.Status, status)
 	}
-	switch status {
-	case running, stage + "_queued", "pending", "queued", "running":
-		return ""
-	case "errored":
-		return runner.ResultFailed
-	case "canceled", "force_canceled":
-		return runner.ResultCancelled
-	case "finished":
-		return runner.ResultSucceeded
-	}
-	if _, isOfRun := needs[status]; isOfRun {
-		return runner.ResultSucceeded // The run has moved on.
-	}
-	return runner.ResultUnknown
+	return needs.Result(stage, status)
 }
 
 // startRules explain an agent that could not join. Its words are not documented,

@@ -13,6 +13,8 @@ type poolModel struct {
 	Name string `jsonapi:"attr,name"`
 }
 
+func (p *poolModel) Identity() (id, name string) { return p.ID, p.Name }
+
 type tokenModel struct {
 	ID          string `jsonapi:"primary,authentication-tokens"`
 	Description string `jsonapi:"attr,description"`

@@ -31,7 +31,7 @@ func (c *Client) Notifications(token registration.Source) http.Handler {
 		}
 		key, err := tokens.Get(req.Context())
 		if err != nil {
-			c.runs.warnOnce("cannot load the token of notifications", "error", err.Error())
+			c.warner.Warn("cannot load the token of notifications", "error", err.Error())
 			http.Error(w, "the notification token cannot be loaded", http.StatusServiceUnavailable)
 			return
 		}

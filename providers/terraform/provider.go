@@ -38,7 +38,7 @@ func (c *Client) AgentPool(config PoolConfig) (*Provider, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	s := &service{client: c, config: config}
+	s := &service{client: c, pool: c.locate(config)}
 	s.ownRuns = agentpool.NewShared(c.runs.pace, func(ctx context.Context) (queues, error) { return c.runs.readOwn(ctx, s) })
 	core := agentpool.New(agentpool.Config{
 		Service: s,
@@ -74,11 +74,7 @@ func (c PoolConfig) validate() error {
 	case c.Create && strings.HasPrefix(c.Name, "apool-"):
 		mistakes.Addf("Create", "needs the agent pool's name, not an ID")
 	}
-	if c.RotateAfter < 0 {
-		mistakes.Addf("RotateAfter", "must not be negative")
-	} else if c.RotateAfter > 0 && !c.SharedToken {
-		mistakes.Addf("RotateAfter", "needs a shared token: an agent's own token lives only as long as the agent")
-	}
+	agentpool.CheckRotation(&mistakes, c.SharedToken, c.RotateAfter)
 	return mistakes.Err()
 }
 

@@ -33,11 +33,11 @@ func (f *runFeed) read(ctx context.Context, pools []poolModel) (queues, error) {
 	if !edition.lacksRunList() {
 		err := f.countRuns(ctx, pools, counts)
 		// The oldest releases state no version.
-		if statusOf(err) != http.StatusNotFound || !edition.enterprise || edition.version != "" {
+		if agentpool.StatusOf(err) != http.StatusNotFound || !edition.enterprise || edition.version != "" {
 			return counts, err
 		}
 	}
-	f.warnOnce("this Terraform Enterprise has no run list, so speculative plans start no agent", "version", transport.Clean(edition.version))
+	f.client.warner.Warn("this Terraform Enterprise has no run list, so speculative plans start no agent", "version", transport.Clean(edition.version))
 	return counts, f.countWorkspaces(ctx, counts)
 }
 
@@ -49,7 +49,7 @@ func (f *runFeed) countRuns(ctx context.Context, pools []poolModel, counts queue
 	// A run that moves to the next page while the list is read is on both.
 	seen := make(map[string]bool, len(runs))
 	for _, run := range runs {
-		need := f.needOf(run.Status)
+		need := needs.Of(run.Status, f.client.warner)
 		if seen[run.ID] || need == needsNone {
 			continue
 		}
@@ -90,7 +90,7 @@ func (f *runFeed) listRuns(ctx context.Context, pools []poolModel) ([]*runModel,
 	f.mu.Unlock()
 	if narrow {
 		query.Del("filter[status_group]")
-		query.Set("filter[status]", countedStatuses())
+		query.Set("filter[status]", strings.Join(needs.Counted(), ","))
 	}
 	r := get("list_runs", f.client.organizationPath("runs"), query)
 	r.Budget = "runs"
@@ -98,7 +98,7 @@ func (f *runFeed) listRuns(ctx context.Context, pools []poolModel) ([]*runModel,
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if status := statusOf(err); narrow && (status == http.StatusBadRequest || status == http.StatusUnprocessableEntity) {
+	if status := agentpool.StatusOf(err); narrow && (status == http.StatusBadRequest || status == http.StatusUnprocessableEntity) {
 		f.noFilter = true
 	}
 	unknown := slices.ContainsFunc(runs, func(run *runModel) bool { _, known := needs[run.Status]; return !known })
@@ -120,21 +120,11 @@ func (f *runFeed) countWorkspaces(ctx context.Context, counts queues) error {
 		seen[workspace.ID] = true
 		need := holdsAgent // The filter has said that it counts.
 		if run := workspace.CurrentRun; run != nil && run.Status != "" {
-			need = f.needOf(run.Status)
+			need = needs.Of(run.Status, f.client.warner)
 		}
 		counts.add(workspace.AgentPool.ID, need)
 	}
 	return err
-}
-
-// needOf gives an agent to a status that is not known: a spare agent costs less than a run that starves.
-func (f *runFeed) needOf(status string) need {
-	need, known := needs[status]
-	if !known {
-		f.warnOnce("a run has an unknown status, and is taken to need an agent", "status", transport.Clean(status))
-		return needsAgent
-	}
-	return need
 }
 
 func (r *runModel) poolID() string {
@@ -149,13 +139,4 @@ func (q queues) covers(pool string) bool {
 	return covered
 }
 
-func (q queues) add(pool string, need need) {
-	queue := q[pool]
-	switch need {
-	case needsAgent:
-		queue.Waiting++
-	case holdsAgent:
-		queue.Running++
-	}
-	q[pool] = queue
-}
+func (q queues) add(pool string, need agentpool.Need) { q[pool] = q[pool].With(need) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"sync"
 	"time"
 
 	tfe "github.com/hashicorp/go-tfe"
@@ -18,12 +17,9 @@ import (
 // service implements [agentpool.Service] for one agent pool.
 type service struct {
 	client  *Client
-	config  PoolConfig
+	pool    *agentpool.Locator[*poolModel]
 	ownRuns *agentpool.Shared[queues]
 	wake    func()
-
-	mu     sync.Mutex
-	poolID string
 }
 
 func (s *service) Agents(ctx context.Context) (agents []agentpool.Agent, err error) {
@@ -49,7 +45,7 @@ func (s *service) agent(record *agentModel) agentpool.Agent {
 		agent.Presence, agent.Detail = runner.PresenceOffline, "the agent's status is "+record.Status
 	default:
 		agent.Presence = runner.PresenceOnline
-		s.client.runs.warnOnce("an agent has an unknown status, and is taken to be alive", "status", transport.Clean(record.Status))
+		s.client.warner.Warn("an agent has an unknown status, and is taken to be alive", "status", transport.Clean(record.Status))
 	}
 	return agent
 }
@@ -85,9 +81,9 @@ func (s *service) DeleteToken(ctx context.Context, id string) error {
 }
 
 func (s *service) Queue(ctx context.Context, maxAge time.Duration) (agentpool.Queue, error) {
-	pool, err := s.pool(ctx)
+	pool, err := s.pool.Get(ctx)
 	if err != nil {
 		return agentpool.Queue{}, err
 	}
-	return s.client.runs.queue(ctx, s, pool, maxAge)
+	return s.client.runs.queue(ctx, s, *pool, maxAge)
 }

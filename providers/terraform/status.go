@@ -1,24 +1,14 @@
 package terraform
 
-import (
-	"maps"
-	"slices"
-	"strings"
-)
-
-// need is what a run asks of its agent pool.
-type need int
+import "github.com/runnerkit/runnerkit/internal/agentpool"
 
 const (
-	needsNone need = iota
-	// needsAgent runs wait for an agent, or are about to.
-	needsAgent
-	// holdsAgent runs have an agent, or may give one a policy job.
-	holdsAgent
+	needsNone  = agentpool.NeedsNone
+	needsAgent = agentpool.NeedsAgent
+	holdsAgent = agentpool.HoldsAgent
 )
 
-// needs maps every status that a run is known to have.
-var needs = map[string]need{
+var needs = agentpool.Needs{
 	"fetching": needsAgent, "fetching_completed": needsAgent, "pre_plan_running": needsAgent, "pre_plan_completed": needsAgent,
 	"queuing": needsAgent, "plan_queued": needsAgent,
 	"confirmed": needsAgent, "pre_apply_running": needsAgent, "pre_apply_completed": needsAgent,
@@ -39,9 +29,3 @@ var needs = map[string]need{
 
 // oldStatuses are those that count and that every Enterprise release knows.
 const oldStatuses = "plan_queued,planning,cost_estimating,policy_checking,confirmed,apply_queued,applying"
-
-// countedStatuses returns the statuses that count, as a filter.
-func countedStatuses() string {
-	counted := slices.DeleteFunc(slices.Sorted(maps.Keys(needs)), func(status string) bool { return needs[status] == needsNone })
-	return strings.Join(counted, ",")
-}

@@ -158,7 +158,7 @@ func TestErrorsKeepTheirStatusAndKind(t *testing.T) {
 func TestAnAnswerThatIsNoListIsNotAnEmptyList(t *testing.T) {
 	for _, body := range []string{
 		"", "{}", `{"data":null}`, "<html>", `{"data":[null]}`, `{"data":[{"id":"x","type":"teams"}]}`,
-		`{"data":[],"meta":{"pagination":{"next-page":1}}}`,
+		`{"data":[],"meta":{"pagination":{"next-page":1}}}`, `{"data":[],"included":[null]}`,
 	} {
 		inWorld(t, terraformtest.Config{}, func(w *world) {
 			w.server.Inject(terraformtest.Fault{Operation: "list_agents", Status: http.StatusOK, Body: body})

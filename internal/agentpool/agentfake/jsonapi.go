@@ -121,6 +121,11 @@ func Values(w http.ResponseWriter, r *http.Request, name string, allowed []strin
 	return values, true
 }
 
+// Passes reports whether value is among those of a filter, or there are none.
+func Passes(filter []string, value string) bool {
+	return len(filter) == 0 || slices.Contains(filter, value)
+}
+
 // ReadResource returns the resource in r's body, which must be of one of kinds,
 // or refuses the request and returns false.
 func ReadResource(w http.ResponseWriter, r *http.Request, kinds ...string) (Resource, bool) {

@@ -57,11 +57,6 @@ func filterValues(r *http.Request, name string) []string {
 	return []string{value}
 }
 
-// passes reports whether value is among those of a filter, or there is none.
-func passes(filter []string, value string) bool {
-	return filter == nil || slices.Contains(filter, value)
-}
-
 // writeByName sends a page of the items that pass filter[name], sorted by name if r asks.
 func writeByName[T any](w http.ResponseWriter, r *http.Request, items []T, name func(T) string, render func(T, *agentfake.Document) agentfake.Resource) {
 	order, ok := agentfake.Values(w, r, "sort", []string{"name"})
@@ -69,7 +64,7 @@ func writeByName[T any](w http.ResponseWriter, r *http.Request, items []T, name 
 		return
 	}
 	names := filterValues(r, "filter[name]")
-	items = agentfake.Filter(items, func(item T) bool { return passes(names, name(item)) })
+	items = agentfake.Filter(items, func(item T) bool { return agentfake.Passes(names, name(item)) })
 	if len(order) > 0 {
 		slices.SortStableFunc(items, func(a, b T) int { return strings.Compare(name(a), name(b)) })
 	}

@@ -86,7 +86,7 @@ func renderAgent(a *agentfake.Agent, _ *agentfake.Document) agentfake.Resource {
 
 func (s *Server) listAgents(w http.ResponseWriter, r *http.Request) {
 	pools := filterValues(r, "filter[agent-pool]")
-	agents := agentfake.Filter(s.world.Agents(""), func(a *agentfake.Agent) bool { return passes(pools, a.Pool) })
+	agents := agentfake.Filter(s.world.Agents(""), func(a *agentfake.Agent) bool { return agentfake.Passes(pools, a.Pool) })
 	writeByName(w, r, agents, func(a *agentfake.Agent) string { return a.Name }, renderAgent)
 }
 

@@ -30,7 +30,7 @@ func (s *Server) listRuns(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	runs := agentfake.Filter(s.runs.All, func(run *agentfake.Run) bool { return !run.Final && passes(statuses, run.Status) })
+	runs := agentfake.Filter(s.runs.All, func(run *agentfake.Run) bool { return !run.Final && agentfake.Passes(statuses, run.Status) })
 	slices.Reverse(runs)
 	agentfake.WritePage(w, r, runs, true, func(run *agentfake.Run, d *agentfake.Document) agentfake.Resource {
 		return s.renderRun(run, d, include)

@@ -110,6 +110,10 @@ func (s *Server) Transport() http.RoundTripper { return fakeserver.Transport(s) 
 //	list_pools, create_pool, read_pool,
 //	list_tokens, create_token, read_token, delete_token,
 //	list_agents, read_agent, delete_agent, list_runs, read_run
+//
+// or empty for all. Effect says what happens, and Status (by default 500), Header
+// and Body shape the answer. Skip lets that many calls pass first, Times ends the
+// fault after that many, and Probability, if not zero, is the chance for each call.
 type Fault = fakeserver.Fault
 
 // Effect is what a [Fault] does to a call.

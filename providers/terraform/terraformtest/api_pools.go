@@ -34,7 +34,7 @@ func (s *Server) routes() []route {
 		{"delete_agent", "DELETE", "agents/{id}", ManageAgentPools, found(s.world.Agent, s.deleteAgent), nil},
 		{"list_runs", "GET", organization + "runs", ReadWorkspaces, s.listRuns,
 			paged("filter[agent_pool_names]", "filter[status]", "filter[status_group]", "include")},
-		{"read_run", "GET", "runs/{id}", ReadWorkspaces, found(func(id string) *run { return s.runsByID[id] }, readRun), []string{"include"}},
+		{"read_run", "GET", "runs/{id}", ReadWorkspaces, found(s.runs.Run, readRun), []string{"include"}},
 		{"list_workspaces", "GET", organization + "workspaces", ReadWorkspaces, s.listWorkspaces,
 			paged("filter[current-run][status]", "include")},
 	}
@@ -42,13 +42,7 @@ func (s *Server) routes() []route {
 
 // found serves the object that the path names, or 404.
 func found[T any](find func(id string) *T, handle func(http.ResponseWriter, *http.Request, *T)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if object := find(r.PathValue("id")); object != nil {
-			handle(w, r, object)
-		} else {
-			notFound(w)
-		}
-	}
+	return agentfake.Found(find, handle, func(w http.ResponseWriter, _ *http.Request) { notFound(w) })
 }
 
 func noContent(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) }
@@ -69,9 +63,9 @@ func (s *Server) pool(id string) *pool {
 
 func (s *Server) renderPool(p *pool, _ *agentfake.Document) agentfake.Resource {
 	var workspaces []string
-	for _, ws := range s.workspaces {
-		if ws.pool == p.id {
-			workspaces = append(workspaces, ws.id)
+	for _, ws := range s.runs.Workspaces {
+		if ws.Pool == p.id {
+			workspaces = append(workspaces, ws.ID)
 		}
 	}
 	return agentfake.Resource{

@@ -18,11 +18,6 @@ var (
 	runIncludes = []string{"workspace", "plan", "apply"}
 )
 
-// passes reports whether value is among those of a filter, or there are none.
-func passes(filter []string, value string) bool {
-	return len(filter) == 0 || slices.Contains(filter, value)
-}
-
 func (s *Server) listRuns(w http.ResponseWriter, r *http.Request) {
 	if version := s.config.EnterpriseVersion; strings.HasPrefix(version, "v20") && version < "v202409" {
 		notFound(w)
@@ -43,74 +38,50 @@ func (s *Server) listRuns(w http.ResponseWriter, r *http.Request) {
 	names, _ := agentfake.Values(w, r, "filter[agent_pool_names]", nil)
 	inPool := map[string]bool{}
 	for _, p := range s.pools {
-		inPool[p.id] = passes(names, p.name)
+		inPool[p.id] = agentfake.Passes(names, p.name)
 	}
-	runs := agentfake.Filter(s.runs, func(run *run) bool {
+	runs := agentfake.Filter(s.runs.All, func(run *agentfake.Run) bool {
 		group := "non_final"
-		if run.final() {
+		if run.Final {
 			group = "final"
 		}
-		return passes(groups, group) && passes(statuses, run.status) && inPool[run.workspace.pool]
+		return agentfake.Passes(groups, group) && agentfake.Passes(statuses, run.Status) && inPool[run.Workspace.Pool]
 	})
 	slices.Reverse(runs)
-	agentfake.WritePage(w, r, runs, false, func(run *run, d *agentfake.Document) agentfake.Resource { return run.render(d, include) })
+	agentfake.WritePage(w, r, runs, false, func(run *agentfake.Run, d *agentfake.Document) agentfake.Resource { return renderRun(run, d, include) })
 }
 
-func readRun(w http.ResponseWriter, r *http.Request, run *run) {
+func readRun(w http.ResponseWriter, r *http.Request, run *agentfake.Run) {
 	if include, ok := agentfake.Values(w, r, "include", runIncludes); ok {
 		var document agentfake.Document
-		document.Data = run.render(&document, include)
+		document.Data = renderRun(run, &document, include)
 		agentfake.Write(w, http.StatusOK, document)
 	}
 }
 
-func (r *run) render(d *agentfake.Document, include []string) agentfake.Resource {
-	relationships := agentfake.Object{"workspace": agentfake.ToOne("workspaces", r.workspace.id)}
+func renderRun(r *agentfake.Run, d *agentfake.Document, include []string) agentfake.Resource {
 	if slices.Contains(include, "workspace") {
-		d.Include(r.workspace.render())
+		d.Include(renderWorkspace(r.Workspace))
 	}
-	timestamps := agentfake.Object{}
-	for i, kind := range []string{"plans", "applies"} {
-		name, status := stages[i].name, "pending"
-		id := name + strings.TrimPrefix(r.id, "run")
-		if i < len(r.jobs) {
-			status = jobStatus(r.jobs[i])
-			timestamps[name+"-queued-at"] = r.jobs[i].QueuedAt.UTC().Format("2006-01-02T15:04:05+00:00")
-		}
-		relationships[name] = agentfake.ToOne(kind, id)
-		if slices.Contains(include, name) {
-			d.Include(agentfake.Resource{ID: id, Type: kind, Attributes: agentfake.Object{"status": status}})
-		}
+	relationships, timestamps := r.RelateStages(d, include), agentfake.Object{}
+	relationships["workspace"] = agentfake.ToOne("workspaces", r.Workspace.ID)
+	for _, job := range r.Jobs {
+		timestamps[job.Stage+"-queued-at"] = job.QueuedAt.UTC().Format("2006-01-02T15:04:05+00:00")
 	}
-	return agentfake.Resource{ID: r.id, Type: "runs", Relationships: relationships, Attributes: agentfake.Object{
-		"status": r.status, "plan-only": r.PlanOnly, "auto-apply": !r.NeedsApproval,
-		"created-at": agentfake.Time(r.createdAt), "status-timestamps": timestamps,
+	return agentfake.Resource{ID: r.ID, Type: "runs", Relationships: relationships, Attributes: agentfake.Object{
+		"status": r.Status, "plan-only": r.Spec.PlanOnly, "auto-apply": !r.Spec.NeedsApproval,
+		"created-at": agentfake.Time(r.CreatedAt), "status-timestamps": timestamps,
 	}}
 }
 
-func jobStatus(job *agentfake.Job) string {
-	switch {
-	case job.Result == agentfake.Succeeded:
-		return "finished"
-	case job.Result == agentfake.Cancelled:
-		return "canceled"
-	case job.Result != 0:
-		return "errored"
-	case job.StartedAt.IsZero():
-		return "queued"
-	default:
-		return "running"
-	}
-}
-
-func (ws *workspace) render() agentfake.Resource {
+func renderWorkspace(ws *agentfake.Workspace) agentfake.Resource {
 	current := ""
-	if ws.current != nil {
-		current = ws.current.id
+	if ws.Current != nil {
+		current = ws.Current.ID
 	}
 	return agentfake.Resource{
-		ID: ws.id, Type: "workspaces", Attributes: agentfake.Object{"name": ws.name, "execution-mode": "agent"},
-		Relationships: agentfake.Object{"agent-pool": agentfake.ToOne("agent-pools", ws.pool), "current-run": agentfake.ToOne("runs", current)},
+		ID: ws.ID, Type: "workspaces", Attributes: agentfake.Object{"name": ws.Name, "execution-mode": "agent"},
+		Relationships: agentfake.Object{"agent-pool": agentfake.ToOne("agent-pools", ws.Pool), "current-run": agentfake.ToOne("runs", current)},
 	}
 }
 
@@ -123,13 +94,13 @@ func (s *Server) listWorkspaces(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	workspaces := agentfake.Filter(s.workspaces, func(ws *workspace) bool {
-		return len(statuses) == 0 || ws.current != nil && slices.Contains(statuses, ws.current.status)
+	workspaces := agentfake.Filter(s.runs.Workspaces, func(ws *agentfake.Workspace) bool {
+		return len(statuses) == 0 || ws.Current != nil && slices.Contains(statuses, ws.Current.Status)
 	})
-	agentfake.WritePage(w, r, workspaces, true, func(ws *workspace, d *agentfake.Document) agentfake.Resource {
-		if len(include) > 0 && ws.current != nil {
-			d.Include(ws.current.render(d, nil))
+	agentfake.WritePage(w, r, workspaces, true, func(ws *agentfake.Workspace, d *agentfake.Document) agentfake.Resource {
+		if len(include) > 0 && ws.Current != nil {
+			d.Include(renderRun(ws.Current, d, nil))
 		}
-		return ws.render()
+		return renderWorkspace(ws)
 	})
 }

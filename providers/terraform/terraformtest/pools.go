@@ -46,12 +46,7 @@ func (s *Server) DeleteAgentPool(name string) {
 	defer s.world.Lock()()
 	gone := s.mustPool(name)
 	s.pools = slices.DeleteFunc(s.pools, func(p *pool) bool { return p == gone })
-	for _, token := range s.world.Tokens(gone.id) {
-		s.world.DeleteToken(token)
-	}
-	for _, agent := range s.world.Agents(gone.id) {
-		s.world.DeleteAgent(agent)
-	}
+	s.world.EmptyPool(gone.id)
 }
 
 func (s *Server) poolNamed(name string) *pool {

@@ -64,14 +64,11 @@ type Server struct {
 	general, runLists *fakeserver.Limiter
 
 	// The world's lock guards the rest.
-	world      *agentfake.World
-	rights     map[string]Rights // by API token
-	pools      []*pool
-	workspaces []*workspace
-	named      map[string]*workspace
-	runs       []*run
-	runsByID   map[string]*run
-	stats      Stats
+	world       *agentfake.World
+	rights      map[string]Rights // by API token
+	pools       []*pool
+	runs        *agentfake.Runs
+	rateLimited int
 }
 
 // NewServer returns a Server.
@@ -89,10 +86,9 @@ func NewServer(config Config) *Server {
 		world: agentfake.NewWorld(agentfake.Rules{
 			SilentAfter: cmp.Or(config.UnknownAfter, time.Minute), ErroredAfter: 5 * time.Minute, Seats: config.Seats,
 		}),
-		rights:   map[string]Rights{cmp.Or(config.Token, DefaultToken): ManageAgentPools},
-		named:    map[string]*workspace{},
-		runsByID: map[string]*run{},
+		rights: map[string]Rights{cmp.Or(config.Token, DefaultToken): ManageAgentPools},
 	}
+	s.runs = agentfake.NewRuns(s.world, finalStatuses)
 	for _, name := range config.AgentPools {
 		s.AddAgentPool(name)
 	}
@@ -187,7 +183,7 @@ func (s *Server) spend(w http.ResponseWriter, limiter *fakeserver.Limiter) bool 
 	w.Header().Set("X-RateLimit-Remaining", strconv.Itoa(budget.Remaining()))
 	w.Header().Set("X-RateLimit-Reset", strconv.FormatFloat(time.Until(budget.Reset).Seconds(), 'f', 3, 64))
 	if !ok {
-		s.stats.RateLimited++
+		s.rateLimited++
 		// In this error alone, the status is a number.
 		agentfake.Write(w, http.StatusTooManyRequests, agentfake.Object{
 			"errors": []agentfake.Object{{"status": http.StatusTooManyRequests, "title": "Too many requests"}},
@@ -216,8 +212,8 @@ type Stats struct {
 // Stats returns the record so far.
 func (s *Server) Stats() Stats {
 	defer s.world.Lock()()
-	stats := s.stats
-	stats.Runs, stats.Tokens, stats.Agents = len(s.runs), len(s.world.Tokens("")), len(s.world.Agents(""))
-	stats.Calls = s.faults.Calls()
-	return stats
+	return Stats{
+		Runs: len(s.runs.All), RunsEnded: s.runs.Ended, RunsLost: s.runs.Lost,
+		Tokens: len(s.world.Tokens("")), Agents: len(s.world.Agents("")), RateLimited: s.rateLimited, Calls: s.faults.Calls(),
+	}
 }
