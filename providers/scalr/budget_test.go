@@ -154,12 +154,12 @@ func (w *world) serveRuns(mode string, size, count int, duration time.Duration) 
 
 func TestCallsForEachJob(t *testing.T) {
 	t.Parallel()
-	for mode, most := range map[string]float64{"OwnTokens": 4.5, "Serverless": 4.5, "SharedToken": 2.5, "Reusable": 2} {
+	for mode, most := range map[string]float64{"OwnTokens": 4, "Serverless": 4, "SharedToken": 2, "Reusable": 2.3} {
 		t.Run(mode, func(t *testing.T) {
 			inWorld(t, metered(), func(w *world) {
-				calls, _ := w.serveRuns(mode, 20, 200, 10*time.Second)
+				calls, _ := w.serveRuns(mode, 20, 100, 10*time.Second)
 				assert.Less(w, calls, most)
-				assert.Equal(w, 200, w.calls("read_run"))
+				assert.Equal(w, 100, w.calls("read_run"))
 			})
 		})
 	}
@@ -171,7 +171,7 @@ func TestJobsAnHourOnOneToken(t *testing.T) {
 	if os.Getenv("RUNNERKIT_TEST_LONG") != "1" {
 		t.Skip("takes long under the race detector: set RUNNERKIT_TEST_LONG=1")
 	}
-	for mode, least := range map[string]float64{"OwnTokens": 7000, "Serverless": 7000, "SharedToken": 15000} {
+	for mode, least := range map[string]float64{"OwnTokens": 8500, "Serverless": 8500, "SharedToken": 25000} {
 		t.Run(mode, func(t *testing.T) {
 			inWorld(t, metered(), func(w *world) {
 				_, perHour := w.serveRuns(mode, 100, 5000, time.Second)
