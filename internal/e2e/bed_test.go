@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -43,6 +44,8 @@ const (
 // site is all that a process needs to know to run a test's Manager.
 type site struct {
 	Kind, Manager string
+	// Pool is poolName if empty.
+	Pool string
 	// URL is where both the Manager and the runners reach the fake service.
 	URL string
 	// Values holds whatever else a test's pool is made from.
@@ -57,7 +60,9 @@ func (s site) command(role string, args ...string) []string {
 	return append([]string{s.Program, role}, args...)
 }
 
-func (s site) owner() runner.Owner { return runner.Owner{Manager: s.Manager, Pool: poolName} }
+func (s site) owner() runner.Owner {
+	return runner.Owner{Manager: s.Manager, Pool: cmp.Or(s.Pool, poolName)}
+}
 
 // complete names a pool, and gives it the stand-in's image, backend and a Max of 5 where it has none.
 func (s site) complete(pool runner.Pool, backend runner.Backend) runner.Pool {
@@ -91,7 +96,7 @@ func (s site) newBackend() (runner.Backend, error) {
 // bed is one test's share of one backend.
 type bed struct {
 	site
-	t       *testing.T
+	t       testing.TB
 	backend runner.Backend
 	// namespace is set on Kubernetes.
 	namespace *kubetest.Namespace
@@ -111,7 +116,7 @@ func onBackends(t *testing.T, test func(*testing.T, *bed), kinds ...string) {
 	}
 }
 
-func newBed(t *testing.T, kind string) *bed {
+func newBed(t testing.TB, kind string) *bed {
 	b := &bed{t: t, site: site{Kind: kind, Manager: testbed.Name("e2e"), Values: map[string]string{}, Program: programInImage}}
 	var err error
 	switch kind {

@@ -40,12 +40,12 @@ func (m withTeardown) Run() int {
 }
 
 // built holds what is made once, for all tests.
-var built struct {
+var built = struct {
 	sync.Mutex
-	program          string
+	programs         map[string]string // by package
 	image, rootImage string
 	teardown         []func()
-}
+}{programs: map[string]string{}}
 
 // lasting puts its cleanups off until all tests have ended. It needs the lock of built.
 type lasting struct{ testing.TB }
@@ -58,21 +58,24 @@ const (
 )
 
 // program returns the path of the stand-in program, built for this machine.
-func program(t testing.TB) string {
+func program(t testing.TB) string { return build(t, "./standin") }
+
+// build returns the path of a main package's program, built for this machine.
+func build(t testing.TB, pkg string) string {
 	built.Lock()
 	defer built.Unlock()
-	if built.program == "" {
+	if built.programs[pkg] == "" {
 		dir, err := os.MkdirTemp("", "runnerkit-e2e")
 		require.NoError(t, err)
 		lasting{t}.Cleanup(func() { _ = os.RemoveAll(dir) })
-		path := filepath.Join(dir, "standin")
-		build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "./standin")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		output, err := build.CombinedOutput()
+		path := filepath.Join(dir, filepath.Base(pkg))
+		cmd := exec.Command("go", "build", "-buildvcs=false", "-race=false", "-ldflags=-s -w", "-o", path, pkg)
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		output, err := cmd.CombinedOutput()
 		require.NoError(t, err, "%s", output)
-		built.program = path
+		built.programs[pkg] = path
 	}
-	return built.program
+	return built.programs[pkg]
 }
 
 // script returns a program that plays one role of the stand-in.

@@ -1,0 +1,59 @@
+//go:build linux
+
+package e2e
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+// footprint is what the daemon holds on to.
+type footprint struct{ goroutines, files, heap int }
+
+func (f footprint) String() string {
+	return fmt.Sprintf("%d goroutines, %d open files, %d KiB of heap", f.goroutines, f.files, f.heap>>10)
+}
+
+func (f footprint) within(base, leeway footprint) bool {
+	return f.goroutines <= base.goroutines+leeway.goroutines && f.files <= base.files+leeway.files && f.heap <= base.heap+leeway.heap
+}
+
+// leeway is the growth that still counts as flat, however many jobs were served. It
+// covers the watches that a fault may have broken at the time of the first reading.
+func (s *soak) leeway() footprint {
+	watches := 1 // GitHub's message queue.
+	if s.Kind != onProcess {
+		watches += len(s.lanes)
+	}
+	return footprint{goroutines: 5 * watches, files: 1 + watches, heap: 1 << 20}
+}
+
+// measure returns the least of many readings, which leaves out calls under way and
+// garbage. It reads through several collections, and on until the result is enough.
+func (s *soak) measure(enough func(footprint) bool) footprint {
+	const collections, spell = 4, time.Second
+	// Idle connections are the transports' to keep, in any number up to their limits.
+	s.keepAlive(false)
+	defer s.keepAlive(true)
+	d, least := s.daemon, footprint{math.MaxInt, math.MaxInt, math.MaxInt}
+	for began, before := time.Now(), math.MaxInt; time.Since(began) < patience; time.Sleep(tick / 5) {
+		metrics := d.get("/metrics")
+		least.goroutines = min(least.goroutines, d.figure(metrics, "go_goroutines "))
+		least.files = min(least.files, d.figure(metrics, "process_open_fds "))
+		least.heap = min(least.heap, d.figure(metrics, "go_memstats_heap_alloc_bytes "))
+		collected := d.figure(metrics, "go_gc_duration_seconds_count ")
+		before = min(before, collected)
+		if collected-before >= collections && time.Since(began) >= spell && enough(least) {
+			break
+		}
+	}
+	return least
+}
+
+func (s *soak) keepAlive(on bool) {
+	s.engine.front.server.SetKeepAlivesEnabled(on)
+	for _, l := range s.lanes {
+		l.front.server.SetKeepAlivesEnabled(on)
+	}
+}

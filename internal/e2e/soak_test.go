@@ -1,0 +1,305 @@
+//go:build linux
+
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+var soakSeed = flag.Uint64("soak.seed", 1, "fixes the soak's draws of jobs, faults and kills, though not their timing")
+
+const (
+	// stall is the longest that the soak waits for any progress. It is above the two
+	// minutes after which a Manager repeats a signal that was lost, twice over.
+	stall = 5 * time.Minute
+	tick  = 50 * time.Millisecond
+	// jobsPerKill is how many jobs end for each runner that the soak kills.
+	jobsPerKill = 12
+)
+
+// soakForm is the size of a soak. Its jobs are those of each pool.
+type soakForm struct {
+	// stormJobs are served while the daemon is killed, and then one daemon serves
+	// calmJobs in each of calmRounds.
+	stormJobs, calmJobs, calmRounds int
+	max                             int
+	longestJob                      time.Duration
+	// resignal has the soak repeat lost signals, and not wait minutes for the daemon to.
+	resignal bool
+}
+
+func formFor(kind string) soakForm {
+	switch full := os.Getenv("RUNNERKIT_TEST_SOAK") == "1"; {
+	case full && kind == onProcess:
+		return soakForm{stormJobs: 750, calmJobs: 125, calmRounds: 4, max: 12, longestJob: 8 * time.Second}
+	case full:
+		return soakForm{stormJobs: 60, calmJobs: 14, calmRounds: 3, max: 4, longestJob: 8 * time.Second}
+	case kind == onProcess:
+		return soakForm{stormJobs: 16, calmJobs: 6, calmRounds: 2, max: 8, longestJob: time.Second, resignal: true}
+	default:
+		return soakForm{stormJobs: 3, calmJobs: 1, calmRounds: 2, max: 3, longestJob: time.Second, resignal: true}
+	}
+}
+
+// TestSoak has runnerd serve GitHub, HCP Terraform and Scalr at once, while calls
+// fail, runners are killed, and so is runnerd. RUNNERKIT_TEST_SOAK=1 asks for the
+// full form, which needs a longer -timeout.
+func TestSoak(t *testing.T) {
+	onBackends(t, func(t *testing.T, b *bed) {
+		s := newSoak(b)
+		began := time.Now()
+		s.storm()
+		t.Logf("the storm took %s", time.Since(began).Round(time.Second))
+		s.calm()
+		s.daemon.drain()
+		assert.Empty(t, s.remains(true), "left after the drain")
+		s.audit()
+		t.Logf("the soak took %s, with seed %d", time.Since(began).Round(time.Second), *soakSeed)
+	})
+}
+
+// soak is one run on one backend. Only the test's goroutine uses it.
+type soak struct {
+	*bed
+	form   soakForm
+	random *rand.Rand
+	lanes  []*lane
+	engine *engine
+	daemon *daemon
+
+	// victims holds when each runner that the soak killed was last left alone.
+	victims            map[string]time.Time
+	ended, daemonKills int
+}
+
+// lane is one of the daemon's pools, with its service and its jobs.
+type lane struct {
+	*bed
+	service soakService
+	front   *front
+	// jobs holds all that were queued, and open those not seen to end.
+	jobs, open []soakJob
+	// held runs throughout the storm, and is spared by the soak.
+	held soakJob
+	// toQueue jobs remain of the round. The next burst comes at burstAt.
+	toQueue int
+	burstAt time.Time
+}
+
+func newSoak(b *bed) *soak {
+	s := &soak{bed: b, form: formFor(b.Kind), random: rand.New(rand.NewPCG(*soakSeed, 0)), victims: map[string]time.Time{}}
+	s.engine = newEngine(b)
+	spoil(b.t, s.engine.injector.Inject)
+	services := []soakService{newSoakGitHub(b.t), newSoakTerraform("terraform", false), newSoakScalr()}
+	if b.Kind == onProcess { // A container may take longer to start than a token lasts.
+		services = append(services, newSoakTerraform("rotating", true))
+	}
+	var pools []soakPool
+	for _, service := range services {
+		l := &lane{bed: new(*b), service: service, front: newFront(b.t, b.Kind, service)}
+		pool := service.pool(l.front.url)
+		l.Pool = pool.Name
+		b.t.Cleanup(l.clear)
+		spoil(b.t, service.Inject)
+		s.lanes, pools = append(s.lanes, l), append(pools, pool)
+	}
+	s.daemon = newDaemon(b.t, s.config(pools))
+	return s
+}
+
+// storm serves jobs while the daemon is killed every few seconds. A daemon lives
+// at least until a job ends, so that a slow machine makes progress too.
+func (s *soak) storm() {
+	for _, l := range s.lanes {
+		l.held = l.service.queue(0, true)
+		l.jobs = append(l.jobs, l.held)
+	}
+	var due time.Time
+	var endedAtStart int
+	start := func() {
+		s.daemon.start()
+		due, endedAtStart = time.Now().Add(s.upTo(4*time.Second)), s.ended
+	}
+	restart := func() {
+		s.daemon.kill()
+		s.daemonKills++
+		start()
+	}
+	start()
+	s.serve(s.form.stormJobs, func() {
+		if time.Now().After(due) && s.ended > endedAtStart {
+			restart()
+		}
+	})
+	restart()
+	for _, l := range s.lanes {
+		l.held.release()
+		l.open = append(l.open, l.held)
+	}
+}
+
+// calm has one daemon serve rounds of jobs, and compares its footprint after each
+// with that after the first. Calls still fail, and runners are still killed.
+func (s *soak) calm() {
+	var first footprint
+	for round := range s.form.calmRounds {
+		s.serve(s.form.calmJobs, func() {})
+		s.settle()
+		if round == 0 {
+			first = s.measure(func(footprint) bool { return true })
+			s.t.Logf("at rest after %d jobs: %s", s.ended, first)
+			continue
+		}
+		flat := func(now footprint) bool { return now.within(first, s.leeway()) }
+		now := s.measure(flat)
+		s.t.Logf("at rest after %d jobs: %s", s.ended, now)
+		assert.True(s.t, flat(now), "the daemon grew from %s to %s", first, now)
+	}
+}
+
+// serve queues so many jobs for each pool, and returns once all have ended.
+func (s *soak) serve(jobs int, eachTick func()) {
+	for _, l := range s.lanes {
+		l.toQueue = jobs
+	}
+	for last, lastAt := s.ended, time.Now(); ; time.Sleep(tick) {
+		left := 0
+		for _, l := range s.lanes {
+			s.feed(l)
+			left += l.toQueue + len(l.open)
+		}
+		if left == 0 {
+			return
+		}
+		if s.ended > last {
+			last, lastAt = s.ended, time.Now()
+		}
+		require.Less(s.t, time.Since(lastAt), stall, "%d jobs are left, and none ends", left)
+		if len(s.victims) <= s.ended/jobsPerKill {
+			s.killRunner()
+		}
+		s.daemon.requireAlive()
+		eachTick()
+	}
+}
+
+// feed queues jobs in bursts, with lulls in which the pool scales down.
+func (s *soak) feed(l *lane) {
+	before := len(l.open)
+	l.open = slices.DeleteFunc(l.open, func(job soakJob) bool { return job.fate().ended })
+	s.ended += before - len(l.open)
+	if len(l.open) > s.form.max/2 {
+		l.burstAt = time.Now().Add(s.upTo(500 * time.Millisecond))
+	}
+	if time.Now().Before(l.burstAt) {
+		return
+	}
+	for range min(l.toQueue, 1+s.random.IntN(2*s.form.max)) {
+		duration := s.upTo(400 * time.Millisecond)
+		if s.random.IntN(20) == 0 {
+			duration = s.upTo(s.form.longestJob)
+		}
+		job := l.service.queue(duration, false)
+		l.jobs, l.open, l.toQueue = append(l.jobs, job), append(l.open, job), l.toQueue-1
+	}
+}
+
+func (s *soak) upTo(d time.Duration) time.Duration { return time.Duration(s.random.Int64N(int64(d))) }
+
+// killRunner kills a runner of a random pool, whatever it is doing, if there is one.
+func (s *soak) killRunner() {
+	l := s.lanes[s.random.IntN(len(s.lanes))]
+	spared := l.held.fate().runner
+	targets := slices.DeleteFunc(s.engine.targets(l.owner()), func(t target) bool {
+		return t.runner == spared || !s.victims[t.runner].IsZero()
+	})
+	if spared == "" || len(targets) == 0 {
+		return
+	}
+	victim, at := targets[s.random.IntN(len(targets))], time.Now()
+	if victim.kill() {
+		s.victims[victim.runner] = at
+		l.service.missRunner(victim.runner)
+	}
+}
+
+// settle waits until the daemon, unasked, has removed all that its runners had.
+func (s *soak) settle() {
+	for began := time.Now(); ; time.Sleep(4 * tick) {
+		left := s.remains(false)
+		for _, pool := range s.daemon.status().Pools {
+			for _, r := range pool.Runners {
+				left = append(left, fmt.Sprintf("the daemon's record of %s (%s)", r.Name, r.State))
+			}
+		}
+		if len(left) == 0 {
+			return
+		}
+		require.Less(s.t, time.Since(began), stall, "left behind: %q", left)
+		if s.form.resignal {
+			s.resignal()
+		}
+	}
+}
+
+// resignal can harm no job, since all have ended. What fails is tried the next time.
+func (s *soak) resignal() {
+	for _, l := range s.lanes {
+		instances, _ := s.backend.List(s.t.Context(), l.owner())
+		for _, instance := range instances {
+			if instance.Phase == runner.PhaseRunning && !instance.StoppedAt.IsZero() && time.Since(instance.StoppedAt) > 2*time.Second {
+				_ = s.backend.Stop(s.t.Context(), runner.Ref{Owner: l.owner(), Name: instance.Name}, runner.StopOptions{Grace: time.Hour, Again: true})
+			}
+		}
+	}
+}
+
+// remains asks the services and the engine what they hold of any runner.
+func (s *soak) remains(drained bool) (left []string) {
+	for _, l := range s.lanes {
+		objects, err := l.objects()
+		if err != nil { // Such as for a directory that is being removed.
+			objects = append(objects, err.Error())
+		}
+		left = slices.Concat(left, objects, l.service.remains(drained))
+		for _, alive := range s.engine.targets(l.owner()) {
+			left = append(left, "a running part of "+alive.runner)
+		}
+	}
+	slices.Sort(left)
+	return slices.Compact(left)
+}
+
+// audit blames the daemon for each lost job, unless the soak had killed its runner first.
+func (s *soak) audit() {
+	for _, l := range s.lanes {
+		lost := 0
+		for _, job := range l.jobs {
+			fate := job.fate()
+			if !fate.lost {
+				continue
+			}
+			lost++
+			killedAt, killed := s.victims[fate.runner]
+			assert.True(s.t, killed && !fate.endedAt.Before(killedAt), "the daemon killed the job on %s, at %s", fate.runner, fate.endedAt)
+		}
+		s.t.Logf("%s: %d jobs, %d lost with their runners; %s", l.Pool, len(l.jobs), lost, l.front)
+		assert.Empty(s.t, l.service.mistakes())
+	}
+	if s.Kind != onProcess {
+		s.t.Logf("%s: %s", s.Kind, s.engine.front)
+	}
+	s.t.Logf("%d jobs, %d runners killed, %d daemons killed", s.ended, len(s.victims), s.daemonKills)
+	assert.NotEmpty(s.t, s.victims)
+}
