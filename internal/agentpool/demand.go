@@ -1,6 +1,7 @@
 package agentpool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -23,6 +24,9 @@ const (
 	// othersPatience is how long runs may wait beside other people's idle agents
 	// before those are taken not to accept them.
 	othersPatience = 2 * time.Minute
+	// offerPatience is how long a run waits for its task to be offered before it gets
+	// an ordinary agent. Without it, a poll that came first would start a second agent.
+	offerPatience = 10 * time.Second
 )
 
 // Demand implements [runner.Provider].
@@ -81,11 +85,20 @@ func (p *Provider) demand(owner runner.Owner, queue Queue, agents []Agent) runne
 	}
 	// An agent that turned busy after the runs were read has one that they show as waiting.
 	justTaken = min(justTaken, max(0, ours+onTasks+others+dead-queue.Running))
-	return runner.Demand{
-		Waiting: max(0, queue.Waiting-justTaken-othersIdle-(len(bound)-onTasks)),
-		Running: max(ours, queue.Running-onTasks-others-dead),
-		Bound:   bound,
+	waiting := max(0, queue.Waiting-justTaken-othersIdle-(len(bound)-onTasks))
+	if waiting == 0 || !queue.Offered {
+		p.unofferedSince = time.Time{}
+	} else if p.unofferedSince = cmp.Or(p.unofferedSince, time.Now()); time.Since(p.unofferedSince) < offerPatience {
+		waiting = 0
 	}
+	return runner.Demand{Waiting: waiting, Running: max(ours, queue.Running-onTasks-others-dead), Bound: bound}
+}
+
+// awaitsOffer reports whether runs wait whose tasks have not come.
+func (p *Provider) awaitsOffer() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !p.unofferedSince.IsZero()
 }
 
 // hasAgents reports whether owner has an agent that is starting or was last seen alive.
@@ -127,7 +140,7 @@ func (p *Provider) Watch(ctx context.Context, req runner.WatchRequest, report fu
 		p.reportOutcomes(ctx, req.Owner, news, report)
 
 		maxAge = p.config.IdleInterval
-		if time.Now().Before(briskUntil) || p.hasAgents(req.Owner) || news.Demand != nil && news.Demand.Waiting > 0 {
+		if time.Now().Before(briskUntil) || p.hasAgents(req.Owner) || p.awaitsOffer() || news.Demand != nil && news.Demand.Waiting > 0 {
 			maxAge = p.config.BusyInterval
 		}
 		// Counted from the read, so that the pools which share it also share the next.

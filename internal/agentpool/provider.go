@@ -27,6 +27,8 @@ type Provider struct {
 	demandMaxAge time.Duration
 	// passedOverSince is when runs began to wait beside other people's idle agents.
 	passedOverSince time.Time
+	// unofferedSince is when runs began to wait for a task that should have been offered.
+	unofferedSince time.Time
 }
 
 // memory is what this process knows of a runner. Losing it costs only calls.

@@ -68,6 +68,9 @@ type Token struct {
 type Queue struct {
 	// Waiting runs need an agent now or soon; Running ones hold one.
 	Waiting, Running int
+	// Offered says that the service brings each job to [Provider.Offer], so that
+	// a waiting run without a task most likely has one on its way.
+	Offered bool
 	// At is when the read began.
 	At time.Time
 }

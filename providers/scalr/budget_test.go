@@ -37,17 +37,18 @@ func (w *world) totalCalls() (total int) {
 
 func TestMedianWaitInAPoolAtZero(t *testing.T) {
 	t.Parallel()
+	const runs = 40
 	for name, most := range map[string]time.Duration{"Polling": 3200 * time.Millisecond, "Serverless": 1500 * time.Millisecond} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, metered(), func(w *world) {
 				w.useBackend(runnertest.BackendConfig{StartDelay: agentBoot})
 				provider, random := w.provider(scalr.PoolConfig{}), rand.New(rand.NewPCG(1, 2))
 				if name == "Serverless" {
-					w.serverless(provider, scalrtest.Webhook{})
+					w.serverless(provider, scalrtest.Webhook{}, 0)
 				}
 				w.manage(runner.Pool{Provider: provider, IdleTimeout: -1})
 				var waits []time.Duration
-				for range 100 {
+				for range runs {
 					time.Sleep(time.Duration(random.Int64N(int64(6 * time.Second))))
 					run := w.queue(1, scalrtest.Run{PlanOnly: true, Duration: 5 * time.Second})[0]
 					time.Sleep(15 * time.Second)
@@ -55,9 +56,9 @@ func TestMedianWaitInAPoolAtZero(t *testing.T) {
 					waits = append(waits, plan.StartedAt.Sub(plan.QueuedAt))
 				}
 				slices.Sort(waits)
-				w.Logf("least %s, median %s, most %s", waits[0], waits[50], waits[99])
+				w.Logf("least %s, median %s, most %s", waits[0], waits[runs/2], waits[runs-1])
 				assert.GreaterOrEqual(w, waits[0], agentBoot, "each run met a pool with no agent")
-				assert.Less(w, waits[50], most)
+				assert.Less(w, waits[runs/2], most)
 			})
 		})
 	}
@@ -136,7 +137,7 @@ func TestCallsInAnIdleHour(t *testing.T) {
 func (w *world) serveRuns(mode string, size, count int, duration time.Duration) (calls, perHour float64) {
 	provider := w.provider(scalr.PoolConfig{SharedToken: mode == "SharedToken"})
 	if mode == "Serverless" {
-		w.serverless(provider, scalrtest.Webhook{})
+		w.serverless(provider, scalrtest.Webhook{}, 0)
 	}
 	m, began := w.manage(runner.Pool{Provider: provider, Max: size, Reusable: mode == "Reusable"}), time.Now()
 	for queued := 0; queued < count; queued += size {

@@ -9,8 +9,8 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
-// check makes the preflight. It stops at a fault that would fail the rest.
-func (s *service) check(ctx context.Context, hasWebhook bool) []runner.Check {
+// Check implements [runner.ProviderChecker]. It stops at a fault that would fail the rest.
+func (s *service) Check(ctx context.Context, _ runner.Owner) []runner.Check {
 	var checks agentpool.Checklist
 	checks.Encryption(s.client.url)
 	if _, _, err := s.client.pools.Get(ctx, 0); !checks.Passed("the API accepts the token", err) {
@@ -30,7 +30,7 @@ func (s *service) check(ctx context.Context, hasWebhook bool) []runner.Check {
 	checks.Lists(ctx, s, 0)
 
 	const agree = "the agent pool and its webhook agree"
-	if pool.Serverless && !hasWebhook {
+	if hasWebhook := s.hasWebhook.Load(); pool.Serverless && !hasWebhook {
 		checks.Warn(agree, "the agent pool is serverless, but its webhook is not served here",
 			"Serve the webhook, or turn serverless mode off: any other receiver starts a second agent for each task.")
 	} else if !pool.Serverless && hasWebhook {
@@ -54,8 +54,3 @@ func (p *poolModel) fitness() error {
 		Kind: runner.ErrInvalid, Hint: "Name another agent pool.", Err: fmt.Errorf("the agent pool %q %s", p.Name, fault),
 	}
 }
-
-// checker adapts a function to [runner.ProviderChecker].
-type checker func(ctx context.Context) []runner.Check
-
-func (c checker) Check(ctx context.Context, _ runner.Owner) []runner.Check { return c(ctx) }

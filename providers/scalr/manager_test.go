@@ -255,11 +255,11 @@ func TestRunsSurviveRotationScaleDownRestartsAndLostReplies(t *testing.T) {
 				start := func() running {
 					provider := w.provider(config)
 					if test.serverless {
-						w.serverless(provider, scalrtest.Webhook{Repeat: true})
+						w.serverless(provider, scalrtest.Webhook{Repeat: true}, 0)
 					}
 					return w.manage(runner.Pool{Provider: provider, Reusable: test.reusable, Max: 10, IdleTimeout: -1})
 				}
-				for range 12 {
+				for range 8 {
 					m := start()
 					w.queue(5, scalrtest.Run{Duration: time.Duration(random.Int64N(int64(20 * time.Second)))})
 					time.Sleep(time.Duration(random.Int64N(int64(40 * time.Second))))

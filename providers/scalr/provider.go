@@ -4,7 +4,6 @@ import (
 	"context"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/agentpool"
@@ -30,9 +29,8 @@ type PoolConfig struct {
 // Provider is the [runner.Provider] of one agent pool. Its agents serve one task
 // each, unless the pool is Reusable. A plan, a policy check and an apply are each a task.
 type Provider struct {
-	core       *agentpool.Provider
-	warner     *agentpool.Warner
-	hasWebhook atomic.Bool
+	core    *agentpool.Provider
+	service *service
 }
 
 // AgentPool returns the Provider of an agent pool, or every mistake in config. It does no I/O.
@@ -40,23 +38,22 @@ func (c *Client) AgentPool(config PoolConfig) (*Provider, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	p, s := &Provider{warner: c.warner}, newService(c, config)
-	p.core = agentpool.New(agentpool.Config{
+	s := newService(c, config)
+	core := agentpool.New(agentpool.Config{
 		Service: s,
 		Info: runner.ProviderInfo{
 			Kind:     "scalr",
 			Location: c.url.String() + "/" + config.Name,
 			Revision: "shared=" + strconv.FormatBool(config.SharedToken),
 			Runner:   c.defaultTemplate(), LongestJob: longestJob,
-			Checker: checker(func(ctx context.Context) []runner.Check { return s.check(ctx, p.hasWebhook.Load()) }),
-			Meter:   c.api.meter,
+			Checker: s, Meter: c.api.meter,
 		},
 		Template:    agentTemplate,
 		SharedToken: config.SharedToken, RotateAfter: config.RotateAfter,
 		BusyInterval: c.config.PollInterval, IdleInterval: c.config.IdlePollInterval,
 		JobOf: jobOf, Rules: startRules, Logger: c.config.Logger,
 	})
-	return p, nil
+	return &Provider{core: core, service: s}, nil
 }
 
 func (c PoolConfig) validate() error {

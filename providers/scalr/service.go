@@ -3,6 +3,7 @@ package scalr
 import (
 	"context"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/agentpool"
@@ -18,6 +19,8 @@ const poolsMaxAge = time.Minute
 type service struct {
 	client *Client
 	pool   *agentpool.Locator[*poolModel]
+	// hasWebhook says that the provider has handed out its webhook's handler.
+	hasWebhook atomic.Bool
 }
 
 func newService(c *Client, config PoolConfig) *service {
@@ -108,6 +111,6 @@ func (s *service) Queue(ctx context.Context, maxAge time.Duration) (agentpool.Qu
 	}
 	counts, at, err := s.client.queues.Get(ctx, maxAge)
 	queue := counts[pool.ID]
-	queue.At = at
+	queue.At, queue.Offered = at, pool.Serverless && s.hasWebhook.Load()
 	return queue, err
 }

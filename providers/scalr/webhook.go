@@ -30,7 +30,7 @@ var identifier = regexp.MustCompile(`^\w[\w.-]{0,79}$`)
 // delivery, and repeats are dropped. The IDs of the run, the workspace and the
 // environment, and the action, become the runner's metadata "scalr.run",
 // "scalr.workspace", "scalr.environment" and "scalr.action". Polling goes on, so a
-// task that is lost, here or in a restart, is only delayed.
+// task that is lost, here or in a restart, gets an ordinary agent some seconds later.
 //
 // It makes no call to Scalr, and answers 202 at once. It answers 401 unless
 // [WebhookHeader] holds secret, 400 to a body that is no task, 413 to one over
@@ -39,8 +39,8 @@ func (p *Provider) WebhookHandler(secret registration.Source) http.Handler {
 	if secret == nil {
 		secret = registration.FromValue("")
 	}
-	p.hasWebhook.Store(true)
-	secrets := registration.NewCache(secret)
+	p.service.hasWebhook.Store(true)
+	secrets, warner := registration.NewCache(secret), p.service.client.warner
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		body, ok := transport.ReadWebhook(w, req, maxDelivery)
 		if !ok {
@@ -48,12 +48,12 @@ func (p *Provider) WebhookHandler(secret registration.Source) http.Handler {
 		}
 		want, err := secrets.Get(req.Context())
 		if err != nil {
-			p.warner.Warn("cannot load the secret of a webhook", "error", err.Error())
+			warner.Warn("cannot load the secret of a webhook", "error", err.Error())
 			http.Error(w, "the webhook's secret cannot be loaded", http.StatusServiceUnavailable)
 			return
 		}
 		if !sameSecret(req.Header.Get(WebhookHeader), want.Secret) {
-			p.warner.Warn("a webhook was refused, since its secret is missing or wrong", "header", WebhookHeader)
+			warner.Warn("a webhook was refused, since its secret is missing or wrong", "header", WebhookHeader)
 			http.Error(w, WebhookHeader+" is missing or wrong", http.StatusUnauthorized)
 			return
 		}

@@ -26,8 +26,12 @@ import (
 const secret = "a-long-random-secret"
 
 // serverless has the fake deliver the tasks of infra to provider, until the test ends.
-func (w *world) serverless(provider *scalr.Provider, hook scalrtest.Webhook) {
-	hook.URL, hook.Transport = "https://manager.test/scalr", fakeserver.Transport(provider.WebhookHandler(registration.FromValue(secret)))
+func (w *world) serverless(provider *scalr.Provider, hook scalrtest.Webhook, delay time.Duration) {
+	receiver := fakeserver.Transport(provider.WebhookHandler(registration.FromValue(secret)))
+	hook.URL, hook.Transport = "https://manager.test/scalr", roundTripper(func(req *http.Request) (*http.Response, error) {
+		time.Sleep(delay)
+		return receiver.RoundTrip(req)
+	})
 	if hook.Header == nil {
 		hook.Header = http.Header{scalr.WebhookHeader: {secret}}
 	}
@@ -66,13 +70,14 @@ func TestEachTaskGetsOneDedicatedAgentHoweverOftenItIsDelivered(t *testing.T) {
 		inWorld(t, scalrtest.Config{Latency: apiLatency}, func(w *world) {
 			w.useBackend(runnertest.BackendConfig{StartDelay: agentBoot})
 			provider, started := w.provider(scalr.PoolConfig{}), &specs{}
-			w.serverless(provider, scalrtest.Webhook{Repeat: true})
+			// Each delivery is slower than a poll.
+			w.serverless(provider, scalrtest.Webhook{Repeat: true}, 4*time.Second)
 			assert.Empty(w, w.problems(provider))
 			m := w.manage(runner.Pool{Provider: provider, Reusable: reusable, Prepare: started.prepare})
 			var runs []string
-			for range 10 {
-				time.Sleep(2300 * time.Millisecond)
-				runs = append(runs, w.queue(1, scalrtest.Run{Duration: 5 * time.Second})...)
+			for range 3 {
+				time.Sleep(31 * time.Second)
+				runs = append(runs, w.queue(3, scalrtest.Run{Duration: 7 * time.Second})...)
 			}
 			w.awaitRuns(time.Minute)
 			w.await("no agent", time.Minute, func() bool { return len(m.pool().Runners) == 0 })
@@ -163,10 +168,14 @@ func TestAPoolHoldsTenThousandTasksForAnHour(t *testing.T) {
 func TestATaskWhoseDeliveriesAllFailIsFoundByPolling(t *testing.T) {
 	t.Parallel()
 	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.config.IdlePollInterval = time.Minute
 		provider := w.provider(scalr.PoolConfig{})
-		w.serverless(provider, scalrtest.Webhook{Header: http.Header{scalr.WebhookHeader: {"stale"}}})
+		w.serverless(provider, scalrtest.Webhook{Header: http.Header{scalr.WebhookHeader: {"stale"}}}, 0)
+		run := w.queue(1, scalrtest.Run{PlanOnly: true})[0]
 		m := w.manage(runner.Pool{Provider: provider})
-		w.awaitStatus(w.queue(1, scalrtest.Run{})[0], "applied")
+		w.awaitStatus(run, "planned_and_finished")
+		plan := w.server.RunState(run).Jobs[0]
+		assert.InDelta(w, 12, plan.StartedAt.Sub(plan.QueuedAt).Seconds(), 2)
 		assert.Equal(w, 1, strings.Count(w.log.String(), "secret is missing or wrong"))
 		w.drainsClean(m)
 	})
@@ -177,7 +186,7 @@ func TestTheAgentOfACancelledTaskLeavesWithoutFault(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.useBackend(runnertest.BackendConfig{StartDelay: 10 * time.Second})
 		provider, started := w.provider(scalr.PoolConfig{}), &specs{}
-		w.serverless(provider, scalrtest.Webhook{})
+		w.serverless(provider, scalrtest.Webhook{}, 0)
 		m := w.manage(runner.Pool{Provider: provider, Prepare: started.prepare})
 		w.server.Cancel(w.queue(1, scalrtest.Run{})[0])
 		time.Sleep(5 * time.Minute)
@@ -199,7 +208,7 @@ func TestATaskWhoseAgentFailsToStartGetsAnother(t *testing.T) {
 			return boot
 		}})
 		provider := w.provider(scalr.PoolConfig{})
-		w.serverless(provider, scalrtest.Webhook{})
+		w.serverless(provider, scalrtest.Webhook{}, 0)
 		m := w.manage(runner.Pool{Provider: provider, Prepare: started.prepare})
 		time.Sleep(time.Second)
 		run := w.queue(1, scalrtest.Run{PlanOnly: true})[0]
@@ -214,7 +223,7 @@ func TestATaskThatIsDeliveredAgainAfterARestartKeepsItsAgent(t *testing.T) {
 	t.Parallel()
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		first, started := w.provider(scalr.PoolConfig{}), &specs{}
-		w.serverless(first, scalrtest.Webhook{})
+		w.serverless(first, scalrtest.Webhook{}, 0)
 		m := w.manage(runner.Pool{Provider: first, Prepare: started.prepare})
 		time.Sleep(time.Second)
 		run := w.queue(1, scalrtest.Run{PlanOnly: true, Duration: time.Minute})[0]
