@@ -30,8 +30,11 @@ type facts struct {
 	// mute says that it never connects, and cutOff that it lost its connection.
 	mute, cutOff bool
 	// asked says that a Manager began to retire it while it lived.
-	asked    bool
-	finished bool
+	asked bool
+	// retired says that a Manager has tried to retire it, and unseen that the lookup
+	// which came next failed: an earlier death, of which no news came, stays hidden.
+	retired, unseen bool
+	finished        bool
 }
 
 func newRecord() record { return record{runners: map[string]*facts{}} }
@@ -136,7 +139,7 @@ func (w *world) finish(_ context.Context, record runner.Record) error {
 	endedBadly := exists && truth.Phase == runner.PhaseEnded && (truth.Problem != nil || truth.Exit != nil && truth.Exit.Code != 0)
 	jobFailed := record.Outcome != nil && record.Outcome.Result == runner.ResultFailed
 	switch {
-	case d == nil && (endedBadly && !f.asked || jobFailed):
+	case d == nil && (endedBadly && !f.asked && !f.unseen || jobFailed):
 		w.violate("no silent failure: %s ended as %+v", record.Name, truth.Instance)
 	case d == nil:
 	case d.Cause == "" || d.Message == "" || d.Hint == "":
