@@ -73,18 +73,27 @@ Ctrl-C ends the demo.
 	defer helpers.Wait()
 	events, _ := d.manager.Subscribe(runner.EventJobEnded, runner.EventRunnerFailed)
 	helpers.Go(func() { narrate(out, events) })
-	// The Manager outlives Ctrl-C, since it is what removes the runners.
-	managing, stopManager := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopManager()
-	stopped := make(chan error, 1)
-	go func() { stopped <- d.run(managing) }()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	helpers.Go(func() { services.queueJobs(ctx) })
+	err = d.run(ctx)
+	return errors.Join(err, killRunners(d.setup.Load().Manager))
+}
 
-	services.queueJobs(ctx)
-	aborting, cancel := context.WithTimeout(managing, time.Minute)
+// killRunners leaves the registrations to end with the fakes. A Manager would wait
+// for those, and the services hold on to a killed runner's for minutes.
+func killRunners(c runner.Config) (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	err = d.manager.Abort(aborting)
-	stopManager()
-	return errors.Join(err, <-stopped)
+	for _, pool := range c.Pools {
+		owner := runner.Owner{Manager: c.Name, Pool: pool.Name}
+		instances, listErr := pool.Backend.List(ctx, owner)
+		err = errors.Join(err, listErr)
+		for _, instance := range instances {
+			err = errors.Join(err, pool.Backend.Remove(ctx, runner.Ref{Owner: owner, Name: instance.Name}))
+		}
+	}
+	return err
 }
 
 func demoFile(dir, listen string, s *services) (*config.File, error) {
@@ -102,7 +111,7 @@ func demoFile(dir, listen string, s *services) (*config.File, error) {
 func narrate(out io.Writer, events <-chan runner.Event) {
 	for e := range events {
 		switch {
-		case e.Diagnosis != nil && e.Diagnosis.Cause != runner.CauseAborted:
+		case e.Diagnosis != nil:
 			fmt.Fprintf(out, "✗ %s: %s\n", e.Pool, oneLine(e.Diagnosis.Error()))
 		case e.Result == runner.ResultSucceeded:
 			fmt.Fprintf(out, "✓ %s: %s\n", e.Pool, oneLine(describeJob(*e.Job)))

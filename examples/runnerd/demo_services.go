@@ -50,11 +50,7 @@ type serviceURLs struct{ GitHub, Terraform, Scalr string }
 // startServices writes the services' tokens into dir.
 func startServices(dir string) (*services, error) {
 	s := &services{
-		github: githubtest.NewServer(githubtest.Config{
-			Repositories: []string{"acme/app", "acme/site"},
-			// GitHub holds on to an aborted runner for minutes, for which Ctrl-C would wait.
-			LostRunnerTimeout: time.Second / 2,
-		}),
+		github: githubtest.NewServer(githubtest.Config{Repositories: []string{"acme/app", "acme/site"}}),
 		terraform: terraformtest.NewServer(terraformtest.Config{AgentPools: []string{"infra"}}),
 		scalr:     scalrtest.NewServer(scalrtest.Config{AgentPools: []string{"infra"}}),
 	}

@@ -41,6 +41,8 @@ func TestDoctorLeavesARunningDaemonAlone(t *testing.T) {
 	require.Len(t, record.Runners, 1)
 	assert.Equal(t, s.github.Job(job).Runner, record.Runners[0].Name)
 	assert.Equal(t, []int{1, 1, 0}, []int{record.Running, record.Calls[githubtest.OpCreateSession], record.Calls[githubtest.OpDeleteSession]})
+	s.github.Finish(job)
+	awaitGitHub(t, s.github, func(r githubtest.Record) bool { return r.Done == 1 })
 }
 
 func TestDoctorLetsItsRunnerFinishAJob(t *testing.T) {

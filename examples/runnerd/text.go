@@ -50,6 +50,9 @@ func printDiagnosis(w io.Writer, d *runner.Diagnosis) {
 	}
 	printField(w, "Facts", describeFacts(d))
 	for _, line := range d.LogTail {
+		if strings.TrimSpace(line) == "" {
+			continue
+		}
 		fmt.Fprintf(w, "    | %s\n", printable(strings.ReplaceAll(line, "\n", " ")))
 	}
 }
