@@ -294,15 +294,19 @@ func TestPreflight(t *testing.T) {
 	ns.AwaitEmpty(t)
 }
 
-func TestLogIsGivenWhileTheStatusLagsBehindTheRunner(t *testing.T) {
+func TestEventsExplainASidecarThatIsNotReadyWithoutItsSecrets(t *testing.T) {
 	t.Parallel()
-	backend, spoke := newBackend(t, kubetest.New(t).Config()), make(chan struct{})
-	url := testbed.Serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { close(spoke) }))
-	spec := newSpec(runner.Template{Image: busybox(t), Command: shell("echo early; wget -qO- " + url + "; " + untilStopped)})
+	backend := newBackend(t, kubetest.New(t).Config())
+	spec := newSpec(runner.Template{Image: busybox(t), Sidecars: []runner.Container{{
+		Name: "dind", Command: []string{"sleep", "600"}, Ready: shell("echo no socket for $TOKEN; false"),
+		Secrets: map[string]registration.Secret{"TOKEN": registration.NewSecret("hunter22")},
+	}}})
 	_, err := backend.Start(t.Context(), spec)
 	require.NoError(t, err)
-	receive(t, spoke, "the runner's call")
-	output, err := readLog(t.Context(), backend, spec.Ref, runner.LogOptions{})
-	require.NoError(t, err)
-	assert.Contains(t, output, "early")
+	eventually(t, func(c *assert.CollectT) {
+		instance, err := backend.Lookup(t.Context(), spec.Ref)
+		require.NoError(c, err)
+		require.NotNil(c, instance.Problem)
+		require.Contains(c, instance.Problem.Detail, "no socket for [redacted]")
+	})
 }

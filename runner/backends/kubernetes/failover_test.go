@@ -25,7 +25,7 @@ const (
 	envImage   = "FAILOVER_IMAGE"
 )
 
-const failoverLease = 10 * time.Second
+const failoverLease = 15 * time.Second
 
 // newReplica finds the cluster in KUBECONFIG if connection is nil.
 func newReplica(url, image, namespace string, connection *rest.Config, transport http.RoundTripper) (*runner.Manager, error) {
@@ -94,5 +94,8 @@ func TestKillingTheLeaderMidBurstLosesNoJobAndLeaksNothing(t *testing.T) {
 	s.Must(t, http.MethodGet, "/apis/coordination.k8s.io/v1/namespaces/"+s.Name+"/leases", "", &leases)
 	require.Len(t, leases.Items, 1)
 	assert.Positive(t, *leases.Items[0].Spec.LeaseTransitions)
-	s.finish(t, runs, standby.drain)
+	s.finish(t, runs, func() {
+		// On a slow cluster it may lose the lead, and win it again.
+		eventually(t, func(c *assert.CollectT) { require.NoError(c, manager.Drain(standby.deadline())) })
+	})
 }

@@ -125,9 +125,9 @@ func TestEachFailureGetsItsCauseFreesItsSlotAndLeavesNothing(t *testing.T) {
 		},
 		"sidecar that is never ready": {
 			runner: runner.Template{Sidecars: []runner.Container{{
-				Name: "dind", Command: []string{"sleep", "600"}, Secrets: secret, Ready: shell("echo no socket for $TOKEN; false"), ReadyTimeout: 2 * time.Second,
+				Name: "dind", Command: []string{"sleep", "600"}, Ready: []string{"false"}, ReadyTimeout: 2 * time.Second,
 			}}},
-			cause: runner.CauseSidecarFailed, says: []string{`"dind" did not become ready`, "no socket for [redacted]"},
+			cause: runner.CauseSidecarFailed, says: []string{`"dind" did not become ready`, "Error: exit code"},
 		},
 		"copy step that always restarts": {
 			template: `spec: {initContainers: [{name: copy, image: "` + image + `", command: ["true"], restartPolicy: Always}]}`,

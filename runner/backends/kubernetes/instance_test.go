@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -143,4 +144,25 @@ func TestRemoveLeavesAPodToTheKubeletOnlyWhileThatIsDroppingIt(t *testing.T) {
 		require.NoError(t, newBackend(t, kubernetes.Config{Namespace: "ci", REST: writes.wrap(server)}).Remove(t.Context(), spec.Ref), name)
 		assert.Equal(t, test.deletes, slices.Contains(writes.all(), "DELETE pods"), name)
 	}
+}
+
+func TestLogIsGivenWhileTheStatusLagsBehindTheRunner(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spec, began := newSpec(runner.Template{}), time.Now()
+		object := fmt.Sprintf(`metadata: {name: %s, labels: {v1.runnerkit/owner: "%s"}}, spec: {nodeName: a}`, spec.Name, spec.Owner.ID())
+		server := roundTripper(func(req *http.Request) (*http.Response, error) {
+			body := object
+			switch {
+			case strings.HasSuffix(req.URL.Path, "/log"):
+				body = "said: early"
+			case time.Since(began) > 2*time.Second:
+				body += ", status: {containerStatuses: [{name: runner, state: {running: {}}}]}"
+			}
+			return answeringServer(t, http.StatusOK, "{"+body+"}").Transport.RoundTrip(req)
+		})
+		backend := newBackend(t, kubernetes.Config{Namespace: "ci", REST: &rest.Config{Transport: server}})
+		output, err := readLog(t.Context(), backend, spec.Ref, runner.LogOptions{})
+		require.NoError(t, err)
+		assert.Contains(t, output, "early")
+	})
 }
