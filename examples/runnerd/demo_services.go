@@ -50,7 +50,7 @@ type serviceURLs struct{ GitHub, Terraform, Scalr string }
 // startServices writes the services' tokens into dir.
 func startServices(dir string) (*services, error) {
 	s := &services{
-		github: githubtest.NewServer(githubtest.Config{Repositories: []string{"acme/app", "acme/site"}}),
+		github:    githubtest.NewServer(githubtest.Config{Repositories: []string{"acme/app", "acme/site"}}),
 		terraform: terraformtest.NewServer(terraformtest.Config{AgentPools: []string{"infra"}}),
 		scalr:     scalrtest.NewServer(scalrtest.Config{AgentPools: []string{"infra"}}),
 	}

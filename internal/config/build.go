@@ -121,6 +121,7 @@ func (b *builder) claim(key, settings string, thing ...any) claim {
 
 func (b *builder) setup() *Setup {
 	f := b.file
+	b.checkName("name", f.Name)
 	b.daemon()
 	config := runner.Config{
 		Name: f.Name, Elector: b.elector(f.Elector), Logger: b.logger,
@@ -142,7 +143,15 @@ func (b *builder) setup() *Setup {
 	return b.result
 }
 
+// checkName refuses a difference that no one sees, and that would disown the runners.
+func (b *builder) checkName(key, name string) {
+	if trimmed := strings.TrimSpace(name); trimmed != name && trimmed != "" {
+		b.refusef(key, "begins or ends with a space: remove it")
+	}
+}
+
 func (b *builder) pool(key string, p Pool) runner.Pool {
+	b.checkName(key+".name", p.Name)
 	pool := runner.Pool{
 		Name: p.Name, Provider: b.provider(key+".provider", p), Backend: b.backend(key+".backend", p),
 		Runner: b.template(key+".runner", p), Min: p.Min, Max: p.Max, Scaler: b.scaler(key, p), Reusable: p.Reusable,

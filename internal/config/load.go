@@ -122,9 +122,15 @@ func syntaxMistake(data []byte, err error) *Mistake {
 		mistake.Line, _ = strconv.Atoi(match[1])
 		mistake.Problem = "not valid YAML or JSON: " + match[2]
 	}
-	if strings.Contains(mistake.Problem, "UTF-8") {
+	switch begins := func(prefix string) bool { return bytes.HasPrefix(bytes.TrimSpace(data), []byte(prefix)) }; {
+	case strings.Contains(mistake.Problem, "UTF-8"):
 		mistake.Problem += "; save the file as UTF-8"
-	} else if tabIndent.Match(data) && !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+	case begins("```"):
+		mistake.Problem += "; remove the ``` lines around it"
+	case bytes.ContainsRune(data, '\u00a0'):
+		line := 1 + bytes.Count(data[:bytes.IndexRune(data, '\u00a0')], []byte("\n"))
+		mistake.Problem += fmt.Sprintf("; line %d has a no-break space, so retype its spaces", line)
+	case tabIndent.Match(data) && !begins("{"):
 		mistake.Problem += "; indent with spaces, not tabs"
 	}
 	return mistake

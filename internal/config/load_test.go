@@ -99,7 +99,10 @@ func TestEveryMistakeComesAtOnceWithItsLine(t *testing.T) {
 
 func TestAFaultyFileGetsOneClearMistake(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                               "f.yaml:1: the file is empty",
+		"":                            "f.yaml:1: the file is empty",
+		"```yaml\n" + plain + "```\n": "remove the ``` lines",
+		strings.Replace(plain, ": ", ":\u00a0", 1):   "line 1 has a no-break space",
+		strings.Replace(plain, "acme", "' acme'", 1): "f.yaml:1: name: begins or ends with a space",
 		"- a\n":                          "is a list",
 		"name: a\npools:\n":              "f.yaml:2: pools: is empty",
 		"name: a\npools:\n\t- name: b\n": "indent with spaces",
@@ -130,6 +133,15 @@ func TestAPastedSecretIsNeverShown(t *testing.T) {
 	for _, key := range []string{"token", "tokenEnv", "tokenFile", "app"} {
 		err := mistakesOf(t, strings.Replace(plain, "tokenFile: token", key+": "+secret, 1))
 		assert.NotContains(t, err.Error(), secret[:12], key)
+	}
+	for _, text := range []string{
+		strings.Replace(plain, "https://", "https://user:"+secret+"@", 1),
+		plain + "tracing: {endpoint: 'https://user:" + secret + "@collector.example'}\n",
+		withPool("max: 1, runner: {network: {proxy: 'http://user:" + secret + "@proxy.example'}}"),
+		withPool("max: 1, runner: {network: {proxy: 'user:" + secret + "@proxy.example:3128'}}"),
+		withPool("max: 1, runner: {secrets: {A: " + secret + "}}"),
+	} {
+		assert.NotContains(t, mistakesOf(t, text).Error(), secret[:12])
 	}
 }
 
