@@ -89,7 +89,7 @@ func TestEachTaskGetsOneDedicatedAgentHoweverOftenItIsDelivered(t *testing.T) {
 				}
 			}
 			for _, spec := range started.list() {
-				env, metadata := spec.Template.Env, spec.Labels.Metadata
+				env, metadata := spec.Env, spec.Labels.Metadata
 				got[spec.Name] = fmt.Sprint(env["SCALR_AGENT_DEDICATED_TASK_ID"], metadata["scalr.run"], metadata["scalr.action"], env["SCALR_AGENT_SINGLE"])
 			}
 			assert.Equal(w, want, got)
