@@ -187,3 +187,18 @@ func TestHungCallsEndAndHoldUpNoOtherPool(t *testing.T) {
 		assert.Empty(s, s.status("rebooted").Runners)
 	})
 }
+
+func TestPoolThatIsResumedDuringItsLastSweepLosesNoJob(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst, SharedCredential: true}, func(s *scene) {
+		s.run(s.pool("linux"))
+		s.provider.Faults().Inject(fault.Sweep, 1, fault.Fault{Delay: 20 * time.Second})
+		ctx, cancel := context.WithTimeout(s.Context(), time.Second)
+		defer cancel()
+		require.Error(s, s.manager.DrainPool(ctx, "linux"))
+
+		require.NoError(s, s.manager.ResumePool("linux"))
+		jobs := s.queue("linux", 1, time.Minute)
+		s.pass(5 * time.Minute)
+		s.succeeded(jobs)
+	})
+}

@@ -98,7 +98,7 @@ type SweepRequest struct {
 	// Runners are all that the Manager knew just before the call, ended ones included.
 	Runners []Runner
 	// Final says that the pool has drained, so that nothing at all is needed. It is
-	// repeated until it succeeds.
+	// repeated until it succeeds, and no runner starts while it runs.
 	Final bool
 }
 

@@ -32,7 +32,8 @@ type look struct {
 }
 
 type sweep struct {
-	running bool
+	// clearing says that the running one is final, and would take what a new runner needs.
+	running, clearing bool
 	// after is the look at the backend that the latest one followed.
 	after uint64
 	// final is the clock at which the latest final one that worked began.
@@ -200,7 +201,7 @@ func (sh *shift) startSweep() {
 	case sw.after >= sh.instances.good:
 		return
 	}
-	sw.running, sw.after = true, sh.instances.good
+	sw.running, sw.clearing, sw.after = true, final, sh.instances.good
 	began, req := sh.tick(), SweepRequest{Owner: s.owner, Final: final, Runners: make([]Runner, len(sh.records))}
 	for i, r := range sh.records {
 		req.Runners[i] = r.view(s)
@@ -209,7 +210,7 @@ func (sh *shift) startSweep() {
 		err := s.provider.do(ctx, "sweep", func(ctx context.Context) error { return sweeper.Sweep(ctx, req) })
 		return func() {
 			sh.setProblem(sourceSweep, err)
-			sw.running = false
+			sw.running, sw.clearing = false, false
 			if err != nil {
 				sw.failures++
 				sw.next = nextTry(sh.now, sw.failures, longestRetry, err)

@@ -61,7 +61,7 @@ func (sh *shift) resize() {
 		size.Want = sh.size.Want
 	}
 	sh.size, sh.wish = size, plan.Starts{}
-	if scaled && sh.mode == ModeActive {
+	if scaled && sh.mode == ModeActive && !sh.sweep.clearing {
 		sh.wish = size.Wish()
 	}
 
