@@ -35,7 +35,7 @@ func run(config scalr.Config, pool string) error {
 	if err != nil {
 		return err
 	}
-	provider, err := client.AgentPool(scalr.PoolConfig{Name: pool})
+	provider, err := client.NewAgentPool(scalr.AgentPoolConfig{Name: pool})
 	if err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func run(config terraform.Config, pool string) error {
 	if err != nil {
 		return err
 	}
-	provider, err := client.AgentPool(terraform.PoolConfig{Name: pool})
+	provider, err := client.NewAgentPool(terraform.AgentPoolConfig{Name: pool})
 	if err != nil {
 		return err
 	}

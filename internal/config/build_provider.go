@@ -135,9 +135,9 @@ func (b *builder) terraform(key, pool string, t Terraform) runner.Provider {
 	if b.explain(key, err, renames{"URL": "address"}); err != nil {
 		return nil
 	}
-	b.webhook(key+".webhook", pool, t.Webhook, client, client.Notifications)
+	b.webhook(key+".webhook", pool, t.Webhook, client, client.WebhookHandler)
 	return b.keepProvider(key, renames{"Name": "agentPool"}, func() (runner.Provider, error) {
-		return client.AgentPool(terraform.PoolConfig{
+		return client.NewAgentPool(terraform.AgentPoolConfig{
 			Name: t.AgentPool.AgentPool, Create: t.Create, SharedToken: t.SharedToken, RotateAfter: time.Duration(t.RotateAfter),
 		})
 	}, pool, address(client), t.AgentPool)
@@ -157,7 +157,7 @@ func (b *builder) scalr(key, pool string, s Scalr) runner.Provider {
 		return nil
 	}
 	provider := b.keepProvider(key, renames{"Name": "agentPool"}, func() (runner.Provider, error) {
-		return client.AgentPool(scalr.PoolConfig{
+		return client.NewAgentPool(scalr.AgentPoolConfig{
 			Name: s.AgentPool.AgentPool, Create: s.Create, SharedToken: s.SharedToken, RotateAfter: time.Duration(s.RotateAfter),
 		})
 	}, pool, address(client), s.AgentPool)

@@ -22,15 +22,15 @@ import (
 const scalrAgentPool = "infra"
 
 var (
-	scalrOwnTokens = newRecipe("scalr", func(s site) (runner.Pool, error) { return scalrPool(s, scalr.PoolConfig{}) })
+	scalrOwnTokens = newRecipe("scalr", func(s site) (runner.Pool, error) { return scalrPool(s, scalr.AgentPoolConfig{}) })
 	scalrRotating  = newRecipe("scalr-rotating", func(s site) (runner.Pool, error) {
-		pool, err := scalrPool(s, scalr.PoolConfig{SharedToken: true, RotateAfter: time.Second})
+		pool, err := scalrPool(s, scalr.AgentPoolConfig{SharedToken: true, RotateAfter: time.Second})
 		pool.Reusable = true
 		return pool, err
 	})
 )
 
-func scalrPool(s site, config scalr.PoolConfig) (runner.Pool, error) {
+func scalrPool(s site, config scalr.AgentPoolConfig) (runner.Pool, error) {
 	// The budget is raised to save real time. Tests in virtual time keep the default.
 	client, err := scalr.NewClient(scalr.Config{
 		URL: s.URL, Token: registration.FromValue(scalrtest.DefaultToken), PollInterval: 200 * time.Millisecond, RequestsPerMinute: 60_000,
@@ -39,7 +39,7 @@ func scalrPool(s site, config scalr.PoolConfig) (runner.Pool, error) {
 		return runner.Pool{}, err
 	}
 	config.Name = scalrAgentPool
-	provider, err := client.AgentPool(config)
+	provider, err := client.NewAgentPool(config)
 	return runner.Pool{Provider: provider, IdleTimeout: -1, Runner: runner.Template{Command: s.command("scalr")}}, err
 }
 
@@ -85,7 +85,7 @@ func onScalr(t *testing.T, test func(*testing.T, agentBed, *scalrtest.Server), k
 
 func TestScalrServerlessTasksRunOnTheirOwnAgents(t *testing.T) {
 	onScalr(t, func(t *testing.T, a agentBed, service *scalrtest.Server) {
-		pool, err := scalrPool(a.site, scalr.PoolConfig{})
+		pool, err := scalrPool(a.site, scalr.AgentPoolConfig{})
 		require.NoError(t, err)
 		receiver := httptest.NewServer(pool.Provider.(*scalr.Provider).WebhookHandler(registration.FromValue("secret")))
 		defer receiver.Close()
@@ -122,7 +122,7 @@ func TestScalrServerlessTasksRunOnTheirOwnAgents(t *testing.T) {
 func TestScalrReportsAFailedPlanWithWhatRulesOutTheUsualSuspects(t *testing.T) {
 	const memory = 256 << 20
 	onScalr(t, func(t *testing.T, a agentBed, service *scalrtest.Server) {
-		pool, err := scalrPool(a.site, scalr.PoolConfig{})
+		pool, err := scalrPool(a.site, scalr.AgentPoolConfig{})
 		require.NoError(t, err)
 		pool.Reusable, pool.Min, pool.Max = true, 1, 1
 		if a.Kind != onProcess {

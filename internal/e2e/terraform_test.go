@@ -17,16 +17,16 @@ const terraformAgentPool = "infra"
 
 var (
 	terraformOwnTokens = newRecipe("terraform", func(s site) (runner.Pool, error) {
-		return terraformPool(s, terraform.PoolConfig{})
+		return terraformPool(s, terraform.AgentPoolConfig{})
 	})
 	terraformRotating = newRecipe("terraform-rotating", func(s site) (runner.Pool, error) {
-		pool, err := terraformPool(s, terraform.PoolConfig{SharedToken: true, RotateAfter: time.Second})
+		pool, err := terraformPool(s, terraform.AgentPoolConfig{SharedToken: true, RotateAfter: time.Second})
 		pool.Reusable = true
 		return pool, err
 	})
 )
 
-func terraformPool(s site, config terraform.PoolConfig) (runner.Pool, error) {
+func terraformPool(s site, config terraform.AgentPoolConfig) (runner.Pool, error) {
 	client, err := terraform.NewClient(terraform.Config{
 		URL: s.URL, Organization: terraformtest.DefaultOrganization, Token: registration.FromValue(terraformtest.DefaultToken),
 		PollInterval: 200 * time.Millisecond,
@@ -35,7 +35,7 @@ func terraformPool(s site, config terraform.PoolConfig) (runner.Pool, error) {
 		return runner.Pool{}, err
 	}
 	config.Name = terraformAgentPool
-	provider, err := client.AgentPool(config)
+	provider, err := client.NewAgentPool(config)
 	return runner.Pool{Provider: provider, IdleTimeout: -1, Runner: runner.Template{Command: s.command("terraform")}}, err
 }
 
@@ -83,7 +83,7 @@ func onTerraform(t *testing.T, test func(*testing.T, agentBed, *terraformtest.Se
 
 func TestTerraformRunsApplyAndAFailedPlanIsReported(t *testing.T) {
 	onTerraform(t, func(t *testing.T, a agentBed, service *terraformtest.Server) {
-		pool, err := terraformPool(a.site, terraform.PoolConfig{})
+		pool, err := terraformPool(a.site, terraform.AgentPoolConfig{})
 		require.NoError(t, err)
 		m := a.run(pool)
 		good := service.Queue(terraformtest.Run{AgentPool: terraformAgentPool})
@@ -105,7 +105,7 @@ func TestTerraformRunsApplyAndAFailedPlanIsReported(t *testing.T) {
 
 func TestTerraformReportsAFailedPlanWhileItsAgentLivesOn(t *testing.T) {
 	onTerraform(t, func(t *testing.T, a agentBed, service *terraformtest.Server) {
-		pool, err := terraformPool(a.site, terraform.PoolConfig{})
+		pool, err := terraformPool(a.site, terraform.AgentPoolConfig{})
 		require.NoError(t, err)
 		pool.Reusable, pool.Min, pool.Max = true, 1, 1
 		m := a.run(pool)

@@ -42,7 +42,7 @@ func TestMedianWaitInAPoolAtZero(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, metered(), func(w *world) {
 				w.useBackend(runnertest.BackendConfig{StartDelay: agentBoot})
-				provider, random := w.provider(scalr.PoolConfig{}), rand.New(rand.NewPCG(1, 2))
+				provider, random := w.provider(scalr.AgentPoolConfig{}), rand.New(rand.NewPCG(1, 2))
 				if name == "Serverless" {
 					w.serverless(provider, scalrtest.Webhook{}, 0)
 				}
@@ -74,7 +74,7 @@ func TestTenBusyPoolsShareOnePollAndDrawNo429(t *testing.T) {
 		client, began := w.client(), time.Now()
 		var pools []runner.Pool
 		for _, name := range config.AgentPools {
-			pools = append(pools, runner.Pool{Name: name, Max: 10, Provider: w.providerOf(client, scalr.PoolConfig{Name: name})})
+			pools = append(pools, runner.Pool{Name: name, Max: 10, Provider: w.providerOf(client, scalr.AgentPoolConfig{Name: name})})
 			w.queue(10, scalrtest.Run{AgentPool: name, Duration: 30 * time.Second})
 		}
 		m := w.manage(pools...)
@@ -92,7 +92,7 @@ func TestA429PausesTheClientAndIsShown(t *testing.T) {
 	t.Parallel()
 	for want, header := range map[time.Duration]http.Header{40 * time.Second: {"Retry-After": {"40"}}, time.Minute: nil} {
 		inWorld(t, scalrtest.Config{}, func(w *world) {
-			provider := w.provider(scalr.PoolConfig{})
+			provider := w.provider(scalr.AgentPoolConfig{})
 			w.server.Inject(scalrtest.Fault{Status: http.StatusTooManyRequests, Header: header, Times: 1})
 			w.queue(1, scalrtest.Run{})
 			_, err := provider.Demand(w.Context(), owner)
@@ -135,7 +135,7 @@ func TestCallsInAnIdleHour(t *testing.T) {
 // serveRuns keeps pool busy with count dry runs, drains it, and returns the calls
 // for each, and how many it served in an hour.
 func (w *world) serveRuns(mode string, size, count int, duration time.Duration) (calls, perHour float64) {
-	provider := w.provider(scalr.PoolConfig{SharedToken: mode == "SharedToken"})
+	provider := w.provider(scalr.AgentPoolConfig{SharedToken: mode == "SharedToken"})
 	if mode == "Serverless" {
 		w.serverless(provider, scalrtest.Webhook{}, 0)
 	}

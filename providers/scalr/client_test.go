@@ -35,12 +35,12 @@ func TestEveryMistakeInAConfigIsReportedByField(t *testing.T) {
 	}
 
 	client := newWorld(t, scalrtest.Config{}).client()
-	for config, want := range map[scalr.PoolConfig][]string{
+	for config, want := range map[scalr.AgentPoolConfig][]string{
 		{RotateAfter: time.Hour}:           {"Name", "RotateAfter"},
 		{Name: "infra\n", RotateAfter: -1}: {"Name", "RotateAfter"},
 		{Name: "apool-x1", Create: true}:   {"Create"},
 	} {
-		_, err := client.AgentPool(config)
+		_, err := client.NewAgentPool(config)
 		assert.Equal(t, want, fieldsOf(err), "%+v", config)
 	}
 }
@@ -49,7 +49,7 @@ func TestTheURLMayBePastedInAnyUsualForm(t *testing.T) {
 	for _, url := range []string{"acme.scalr.test", " https://ACME.scalr.test/ ", address + "/api/iacp/v3/"} {
 		inWorld(t, scalrtest.Config{}, func(w *world) {
 			w.config.URL = url
-			provider := w.provider(scalr.PoolConfig{})
+			provider := w.provider(scalr.AgentPoolConfig{})
 			w.demand(provider)
 			assert.Equal(w, address, provider.Describe().Runner.Env["SCALR_URL"])
 		})
@@ -58,7 +58,7 @@ func TestTheURLMayBePastedInAnyUsualForm(t *testing.T) {
 
 func TestAnAgentDrainsAndGetsOnlyItsOwnToken(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		r, enrollment := w.register(provider)
 		template, token := provider.Describe().Runner.Merge(enrollment.Runner), w.server.Tokens(infra)[0]
 		assert.Equal(w, map[string]string{
@@ -75,7 +75,7 @@ func TestAnAgentDrainsAndGetsOnlyItsOwnToken(t *testing.T) {
 
 func TestAnAgentsTimeoutsFitInTheStopGrace(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		for grace, want := range map[time.Duration]string{time.Hour: "3530+60", 2 * time.Minute: "50+60", 24 * time.Second: "10+12", 1: "1+1"} {
 			enrollment, err := provider.Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}, StopGrace: grace})
 			require.NoError(w, err)
@@ -93,23 +93,23 @@ func TestTheAgentPoolIsFoundByNameOrIDOnAnyPage(t *testing.T) {
 		id := w.server.AddAgentPool(infra)
 		w.queue(2, scalrtest.Run{})
 		w.queue(1, scalrtest.Run{AgentPool: "infra-old"})
-		assert.Equal(w, 2, w.demand(w.provider(scalr.PoolConfig{Name: infra})).Waiting)
+		assert.Equal(w, 2, w.demand(w.provider(scalr.AgentPoolConfig{Name: infra})).Waiting)
 
 		twin := w.server.AddAgentPool(infra)
-		_, err := w.provider(scalr.PoolConfig{Name: infra, Create: true}).Demand(w.Context(), owner)
+		_, err := w.provider(scalr.AgentPoolConfig{Name: infra, Create: true}).Demand(w.Context(), owner)
 		require.ErrorIs(w, err, runner.ErrInvalid)
 		assert.ErrorContains(w, err, id+", "+twin, "a name that two environments use is not guessed at")
-		assert.Equal(w, 2, w.demand(w.provider(scalr.PoolConfig{Name: id})).Waiting)
+		assert.Equal(w, 2, w.demand(w.provider(scalr.AgentPoolConfig{Name: id})).Waiting)
 	})
 }
 
 func TestTheAgentPoolIsCreatedOnlyIfAsked(t *testing.T) {
 	inWorld(t, scalrtest.Config{AgentPools: []string{}}, func(w *world) {
-		_, err := w.provider(scalr.PoolConfig{}).Demand(w.Context(), owner)
+		_, err := w.provider(scalr.AgentPoolConfig{}).Demand(w.Context(), owner)
 		require.ErrorIs(w, err, runner.ErrInvalid)
 		assert.ErrorContains(w, err, `no such agent pool as "infra"`)
 
-		provider := w.provider(scalr.PoolConfig{Create: true})
+		provider := w.provider(scalr.AgentPoolConfig{Create: true})
 		assert.Contains(w, w.problems(provider)[0], "will be created")
 		assert.Empty(w, w.server.AgentPools(), "a preflight changes nothing")
 
@@ -125,7 +125,7 @@ func TestTheAgentPoolIsCreatedOnlyIfAsked(t *testing.T) {
 
 func TestAnAgentPoolThatIsMadeAnewIsFollowed(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		w.demand(provider)
 		w.server.DeleteAgentPool(infra)
 		w.server.AddAgentPool(infra)
@@ -137,7 +137,7 @@ func TestAnAgentPoolThatIsMadeAnewIsFollowed(t *testing.T) {
 func TestA404NamesTokenKindPermissionAndPlan(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.ReadAgentPools)
-		_, err := w.provider(scalr.PoolConfig{}).Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
+		_, err := w.provider(scalr.AgentPoolConfig{}).Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
 		assert.NotErrorIs(w, err, runner.ErrNotFound, "a 404 proves no absence")
 		assert.Equal(w, runner.CauseCredentialRejected, runner.Diagnose(err).Cause)
 		assert.Regexp(w, "404.*user unauthorized.*kind of token.*permission.*plan", err.Error())
@@ -146,7 +146,7 @@ func TestA404NamesTokenKindPermissionAndPlan(t *testing.T) {
 
 func TestAnAgentPoolThatIsHiddenIsNotTakenForDeleted(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		r, _ := w.register(provider)
 		w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.ReadRuns)
 		r.Ended = true
@@ -187,9 +187,9 @@ func TestThePreflightNamesTheFault(t *testing.T) {
 		"webhook is not served here":    flag("webhook-enabled"),
 	} {
 		inWorld(t, scalrtest.Config{}, func(w *world) {
-			require.Empty(w, w.problems(w.provider(scalr.PoolConfig{})))
+			require.Empty(w, w.problems(w.provider(scalr.AgentPoolConfig{})))
 			spoil(w)
-			problems := w.problems(w.provider(scalr.PoolConfig{}))
+			problems := w.problems(w.provider(scalr.AgentPoolConfig{}))
 			require.Len(w, problems, 1, want)
 			assert.Contains(w, problems[0], want)
 		})
@@ -201,7 +201,7 @@ func TestTheAPITokenCanBeSwappedWithNoRestart(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, []byte(scalrtest.DefaultToken), 0o600))
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.config.Token = registration.FromFile(path)
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		w.demand(provider)
 		time.Sleep(10 * time.Second)
 		w.server.SetAPIToken("next", scalrtest.ManageAgentPools)
@@ -232,7 +232,7 @@ func TestAnAnswerThatIsNotScalrsIsNeverAnEmptyList(t *testing.T) {
 			inWorld(t, scalrtest.Config{}, func(w *world) {
 				fault.Operation = "list_agents"
 				w.server.Inject(fault)
-				_, err := w.provider(scalr.PoolConfig{}).List(w.Context(), owner)
+				_, err := w.provider(scalr.AgentPoolConfig{}).List(w.Context(), owner)
 				require.ErrorAs(w, err, new(*runner.Error))
 				assert.NotErrorIs(w, err, runner.ErrNotFound)
 				assert.Equal(w, 1, w.calls("list_agents"))
@@ -244,7 +244,7 @@ func TestAnAnswerThatIsNotScalrsIsNeverAnEmptyList(t *testing.T) {
 func TestATokenThatCannotBeReadIsNeitherShownNorRequestedAgain(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.replace(`"type":"access-tokens"`, `"type":"other"`)
-		_, err := w.provider(scalr.PoolConfig{}).Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
+		_, err := w.provider(scalr.AgentPoolConfig{}).Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
 		require.Error(w, err)
 		require.Len(w, w.server.Tokens(infra), 1)
 		assert.NotContains(w, err.Error(), w.server.Tokens(infra)[0].Secret)
@@ -254,7 +254,7 @@ func TestATokenThatCannotBeReadIsNeitherShownNorRequestedAgain(t *testing.T) {
 func TestACallThatHangsEnds(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.server.Inject(scalrtest.Fault{Effect: scalrtest.Hang})
-		_, err := w.provider(scalr.PoolConfig{}).Demand(w.Context(), owner)
+		_, err := w.provider(scalr.AgentPoolConfig{}).Demand(w.Context(), owner)
 		assert.Equal(w, runner.CauseTimedOut, runner.Diagnose(err).Cause)
 	})
 }

@@ -12,10 +12,10 @@ import (
 
 func TestConforms(t *testing.T) {
 	for name, test := range map[string]struct {
-		pool scalr.PoolConfig
+		pool scalr.AgentPoolConfig
 	}{
 		"TokenForEachAgent": {},
-		"SharedToken":       {pool: scalr.PoolConfig{SharedToken: true}},
+		"SharedToken":       {pool: scalr.AgentPoolConfig{SharedToken: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			runnertest.TestProvider(t, runnertest.ProviderSuite{Synctest: true, New: func(t *testing.T, _ runner.Owner) runnertest.Service {

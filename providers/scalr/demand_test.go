@@ -28,7 +28,7 @@ func TestEachStatusCountsAsItShould(t *testing.T) {
 				// The fake's queue leaves out ended runs, which the real one may not.
 				w.replace("STATUS", status)
 				w.queue(1, scalrtest.Run{Status: "STATUS"})
-				assert.Equal(w, want, w.demand(w.provider(scalr.PoolConfig{})), status)
+				assert.Equal(w, want, w.demand(w.provider(scalr.AgentPoolConfig{})), status)
 				assert.Empty(w, w.log.String())
 			})
 		}
@@ -40,7 +40,7 @@ func TestAnUnknownStatusGetsAnAgentAndOneWarning(t *testing.T) {
 		inWorld(t, scalrtest.Config{}, func(w *world) {
 			w.queue(parked, scalrtest.Run{Status: "planned"})
 			w.queue(2, scalrtest.Run{Status: "drift_queued"})
-			provider := w.provider(scalr.PoolConfig{})
+			provider := w.provider(scalr.AgentPoolConfig{})
 			for range 3 {
 				assert.Equal(w, 2, w.demand(provider).Waiting)
 			}
@@ -53,7 +53,7 @@ func TestAScheduledApplyGetsItsAgentWhenItIsNear(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.replace(`"apply-at":null`, `"apply-at":"`+time.Now().Add(time.Hour).Format(time.RFC3339)+`"`)
 		w.queue(1, scalrtest.Run{Status: "confirmed"})
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		assert.Zero(w, w.demand(provider).Waiting)
 		time.Sleep(59 * time.Minute)
 		assert.Equal(w, 1, w.demand(provider).Waiting)
@@ -67,18 +67,18 @@ func TestARunsPoolIsItsWorkspacesThenItsEnvironmentsThenItsAccounts(t *testing.T
 		w.queue(4, scalrtest.Run{AgentPool: "account", Link: scalrtest.ByAccount})
 		client := w.client()
 		for name, want := range map[string]int{"workspace": 1, "environment": 2, "account": 4, "unused": 0} {
-			assert.Equal(w, want, w.demand(w.providerOf(client, scalr.PoolConfig{Name: name})).Waiting, name)
+			assert.Equal(w, want, w.demand(w.providerOf(client, scalr.AgentPoolConfig{Name: name})).Waiting, name)
 		}
 		assert.Empty(w, w.log.String())
 
 		w.replace(`"default":true`, `"default":false`)
-		assert.Zero(w, w.demand(w.provider(scalr.PoolConfig{Name: "account"})).Waiting, "these runs are for Scalr's own runners")
+		assert.Zero(w, w.demand(w.provider(scalr.AgentPoolConfig{Name: "account"})).Waiting, "these runs are for Scalr's own runners")
 	})
 }
 
 func TestANewDefaultPoolIsSeenWithinAMinute(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		w.demand(provider)
 		w.queue(1, scalrtest.Run{Link: scalrtest.ByAccount})
 		time.Sleep(time.Minute)
@@ -90,7 +90,7 @@ func TestARunWhoseWorkspaceIsHiddenIsWarnedOf(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.replace(`"included"`, `"left-out"`)
 		w.queue(1, scalrtest.Run{})
-		w.demand(w.provider(scalr.PoolConfig{}))
+		w.demand(w.provider(scalr.AgentPoolConfig{}))
 		assert.Contains(w, w.log.String(), "let the token read workspaces")
 	})
 }
@@ -98,7 +98,7 @@ func TestARunWhoseWorkspaceIsHiddenIsWarnedOf(t *testing.T) {
 func TestEveryPageIsReadOrNone(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.queue(250, scalrtest.Run{})
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		assert.Equal(w, 250, w.demand(provider).Waiting)
 		w.server.Inject(scalrtest.Fault{Operation: "list_runs", Skip: 2, Times: 1})
 		_, err := provider.Demand(w.Context(), owner)
@@ -115,7 +115,7 @@ func TestARunOnTwoPagesCountsOnce(t *testing.T) {
 			}
 			return body
 		})
-		assert.Equal(w, 150, w.demand(w.provider(scalr.PoolConfig{})).Waiting)
+		assert.Equal(w, 150, w.demand(w.provider(scalr.AgentPoolConfig{})).Waiting)
 	})
 }
 
@@ -137,7 +137,7 @@ func TestRunsThatWaitForPeopleCostNoPagesUnlessTheFilterDoesNotWork(t *testing.T
 					}
 					return w.server.Transport().RoundTrip(req)
 				})
-				provider := w.provider(scalr.PoolConfig{})
+				provider := w.provider(scalr.AgentPoolConfig{})
 				w.queue(300, scalrtest.Run{Status: "planned"})
 				assert.Zero(w, w.demand(provider).Waiting)
 				w.queue(3, scalrtest.Run{})
@@ -154,7 +154,7 @@ func TestOtherPeoplesIdleAgentsReduceWhatIsStarted(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.startAgent("theirs")
 		w.queue(3, scalrtest.Run{Status: "plan_queued"})
-		assert.Equal(w, 2, w.demand(w.provider(scalr.PoolConfig{})).Waiting)
+		assert.Equal(w, 2, w.demand(w.provider(scalr.AgentPoolConfig{})).Waiting)
 	})
 }
 
@@ -172,7 +172,7 @@ func TestAnAgentsStatusBecomesItsPresence(t *testing.T) {
 			w.rewrite(func(_ *http.Request, _ http.Header, body string) string {
 				return attributes.ReplaceAllString(body, `"error-message":"no\nroom"$1"status":"`+status+`"`)
 			})
-			listed, err := w.provider(scalr.PoolConfig{}).List(w.Context(), owner)
+			listed, err := w.provider(scalr.AgentPoolConfig{}).List(w.Context(), owner)
 			require.NoError(w, err)
 			assert.Equal(w, []runner.Registration{want}, listed)
 		})

@@ -28,7 +28,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	provider, err := client.AgentPool(scalr.PoolConfig{Name: "infra"})
+	provider, err := client.NewAgentPool(scalr.AgentPoolConfig{Name: "infra"})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -30,7 +30,7 @@ func (w *world) manageUntil(ctx context.Context, pools ...runner.Pool) running {
 		pool := &pools[i]
 		pool.Name, pool.Max, pool.Backend = cmp.Or(pool.Name, infra), cmp.Or(pool.Max, 20), w.backend
 		if pool.Provider == nil {
-			pool.Provider = w.provider(scalr.PoolConfig{})
+			pool.Provider = w.provider(scalr.AgentPoolConfig{})
 		}
 	}
 	manager, err := runner.NewManager(runner.Config{Name: owner.Manager, Pools: pools})

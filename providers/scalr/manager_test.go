@@ -215,7 +215,7 @@ func TestAnOutageIsShownAndKillsNoRun(t *testing.T) {
 func TestARotationMovesAgentsOverAsTheyComeFree(t *testing.T) {
 	t.Parallel()
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		provider := w.provider(scalr.PoolConfig{SharedToken: true})
+		provider := w.provider(scalr.AgentPoolConfig{SharedToken: true})
 		m := w.manage(runner.Pool{Provider: provider, Reusable: true, Min: 2})
 		run := w.queue(1, scalrtest.Run{PlanOnly: true, Hold: true})[0]
 		w.await("a busy and an idle agent", time.Minute, func() bool {
@@ -248,7 +248,7 @@ func TestRunsSurviveRotationScaleDownRestartsAndLostReplies(t *testing.T) {
 				for _, effect := range []scalrtest.Effect{scalrtest.ErrorBefore, scalrtest.DropAfter} {
 					mends = append(mends, w.server.Inject(scalrtest.Fault{Effect: effect, Probability: 0.02}))
 				}
-				config, random := scalr.PoolConfig{SharedToken: test.shared}, rand.New(rand.NewPCG(3, 4))
+				config, random := scalr.AgentPoolConfig{SharedToken: test.shared}, rand.New(rand.NewPCG(3, 4))
 				if test.shared {
 					config.RotateAfter = 7 * time.Second
 				}

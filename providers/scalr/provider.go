@@ -11,8 +11,8 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
-// PoolConfig configures a [Provider].
-type PoolConfig struct {
+// AgentPoolConfig configures a [Provider].
+type AgentPoolConfig struct {
 	// Name is the agent pool's name, or its ID. It is required.
 	Name string
 	// Create makes the agent pool, shared with all environments, if it does not
@@ -33,8 +33,8 @@ type Provider struct {
 	service *service
 }
 
-// AgentPool returns the Provider of an agent pool, or every mistake in config. It does no I/O.
-func (c *Client) AgentPool(config PoolConfig) (*Provider, error) {
+// NewAgentPool returns the Provider of an agent pool, or every mistake in config. It does no I/O.
+func (c *Client) NewAgentPool(config AgentPoolConfig) (*Provider, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (c *Client) AgentPool(config PoolConfig) (*Provider, error) {
 	return &Provider{core: core, service: s}, nil
 }
 
-func (c PoolConfig) validate() error {
+func (c AgentPoolConfig) validate() error {
 	var mistakes fields.List
 	switch {
 	case c.Name == "":

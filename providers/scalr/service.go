@@ -23,7 +23,7 @@ type service struct {
 	hasWebhook atomic.Bool
 }
 
-func newService(c *Client, config PoolConfig) *service {
+func newService(c *Client, config AgentPoolConfig) *service {
 	pool := &agentpool.Locator[*poolModel]{
 		Name: config.Name, Pools: c.pools, MaxAge: poolsMaxAge, Hides: true, Scope: c.url.Host, Logger: c.config.Logger,
 		Hint: "Check the agent pool's name and the token's permission to read agent pools, or ask for the pool to be created.",

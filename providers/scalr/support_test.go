@@ -83,13 +83,13 @@ func (w *world) client() *scalr.Client {
 }
 
 // provider returns a provider with a client of its own, as a new process would have.
-func (w *world) provider(config scalr.PoolConfig) *scalr.Provider {
+func (w *world) provider(config scalr.AgentPoolConfig) *scalr.Provider {
 	return w.providerOf(w.client(), config)
 }
 
-func (w *world) providerOf(client *scalr.Client, config scalr.PoolConfig) *scalr.Provider {
+func (w *world) providerOf(client *scalr.Client, config scalr.AgentPoolConfig) *scalr.Provider {
 	config.Name = cmp.Or(config.Name, infra)
-	provider, err := client.AgentPool(config)
+	provider, err := client.NewAgentPool(config)
 	require.NoError(w, err)
 	return provider
 }

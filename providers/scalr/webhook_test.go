@@ -69,7 +69,7 @@ func TestEachTaskGetsOneDedicatedAgentHoweverOftenItIsDelivered(t *testing.T) {
 	for _, reusable := range []bool{false, true} {
 		inWorld(t, scalrtest.Config{Latency: apiLatency}, func(w *world) {
 			w.useBackend(runnertest.BackendConfig{StartDelay: agentBoot})
-			provider, started := w.provider(scalr.PoolConfig{}), &specs{}
+			provider, started := w.provider(scalr.AgentPoolConfig{}), &specs{}
 			// Each delivery is slower than a poll.
 			w.serverless(provider, scalrtest.Webhook{Repeat: true}, 4*time.Second)
 			assert.Empty(w, w.problems(provider))
@@ -101,7 +101,7 @@ func TestEachTaskGetsOneDedicatedAgentHoweverOftenItIsDelivered(t *testing.T) {
 
 func TestNothingOfADeliveryButTheTaskIDReachesTheAgent(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		require.Equal(w, http.StatusAccepted, deliver(provider.WebhookHandler(registration.FromValue(secret)), http.MethodPost, secret, `{
 			"task_id":"atask-1","run_id":"run 1\n","action":"policy.check","agent_environment":{
 			"SCALR_AGENT_DEDICATED_TASK_ID":"atask-1","SCALR_AGENT_DEDICATED_OTHER":1,"SCALR_URL":"https://other.test","PATH":"/tmp"}}`))
@@ -119,7 +119,7 @@ func TestNothingOfADeliveryButTheTaskIDReachesTheAgent(t *testing.T) {
 func TestABadDeliveryIsRefusedWithNoCallToScalr(t *testing.T) {
 	const task = `{"task_id":"atask-1"}`
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		handler := provider.WebhookHandler(registration.FromValue(secret))
 		for _, key := range []string{"", "wrong", secret[1:], secret + "x"} {
 			assert.Equal(w, http.StatusUnauthorized, deliver(handler, http.MethodPost, key, task))
@@ -146,7 +146,7 @@ func TestABadDeliveryIsRefusedWithNoCallToScalr(t *testing.T) {
 func TestAPoolHoldsTenThousandTasksForAnHour(t *testing.T) {
 	t.Parallel()
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		handler := provider.WebhookHandler(registration.FromValue(secret))
 		offer := func(i int) int {
 			return deliver(handler, http.MethodPost, secret, fmt.Sprintf(`{"task_id":"atask-%d"}`, i))
@@ -169,7 +169,7 @@ func TestATaskWhoseDeliveriesAllFailIsFoundByPolling(t *testing.T) {
 	t.Parallel()
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.config.IdlePollInterval = time.Minute
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		w.serverless(provider, scalrtest.Webhook{Header: http.Header{scalr.WebhookHeader: {"stale"}}}, 0)
 		run := w.queue(1, scalrtest.Run{PlanOnly: true})[0]
 		m := w.manage(runner.Pool{Provider: provider})
@@ -185,7 +185,7 @@ func TestTheAgentOfACancelledTaskLeavesWithoutFault(t *testing.T) {
 	t.Parallel()
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.useBackend(runnertest.BackendConfig{StartDelay: 10 * time.Second})
-		provider, started := w.provider(scalr.PoolConfig{}), &specs{}
+		provider, started := w.provider(scalr.AgentPoolConfig{}), &specs{}
 		w.serverless(provider, scalrtest.Webhook{}, 0)
 		m := w.manage(runner.Pool{Provider: provider, Prepare: started.prepare})
 		w.server.Cancel(w.queue(1, scalrtest.Run{})[0])
@@ -207,7 +207,7 @@ func TestATaskWhoseAgentFailsToStartGetsAnother(t *testing.T) {
 			}
 			return boot
 		}})
-		provider := w.provider(scalr.PoolConfig{})
+		provider := w.provider(scalr.AgentPoolConfig{})
 		w.serverless(provider, scalrtest.Webhook{}, 0)
 		m := w.manage(runner.Pool{Provider: provider, Prepare: started.prepare})
 		time.Sleep(time.Second)
@@ -222,7 +222,7 @@ func TestATaskWhoseAgentFailsToStartGetsAnother(t *testing.T) {
 func TestATaskThatIsDeliveredAgainAfterARestartKeepsItsAgent(t *testing.T) {
 	t.Parallel()
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		first, started := w.provider(scalr.PoolConfig{}), &specs{}
+		first, started := w.provider(scalr.AgentPoolConfig{}), &specs{}
 		w.serverless(first, scalrtest.Webhook{}, 0)
 		m := w.manage(runner.Pool{Provider: first, Prepare: started.prepare})
 		time.Sleep(time.Second)
@@ -230,7 +230,7 @@ func TestATaskThatIsDeliveredAgainAfterARestartKeepsItsAgent(t *testing.T) {
 		w.awaitStatus(run, "planning")
 		m.stop()
 
-		next := w.provider(scalr.PoolConfig{})
+		next := w.provider(scalr.AgentPoolConfig{})
 		deliver(next.WebhookHandler(registration.FromValue(secret)), http.MethodPost, secret, `{"task_id":"`+w.server.RunState(run).Jobs[0].Task+`"}`)
 		m = w.manage(runner.Pool{Provider: next, Prepare: started.prepare})
 		time.Sleep(3 * time.Minute)

@@ -42,7 +42,7 @@ func TestAPoolAtZeroHasAnAgentOnARunWithinThreeSecondsAtTheMedian(t *testing.T) 
 				client, random := w.client(), rand.New(rand.NewPCG(1, 2))
 				var pools []runner.Pool
 				for _, name := range names {
-					pools = append(pools, runner.Pool{Name: name, Provider: w.providerOf(client, terraform.PoolConfig{Name: name}), IdleTimeout: -1})
+					pools = append(pools, runner.Pool{Name: name, Provider: w.providerOf(client, terraform.AgentPoolConfig{Name: name}), IdleTimeout: -1})
 				}
 				m := w.manage(pools...)
 				var runs []string
@@ -69,7 +69,7 @@ func TestTenBusyPoolsDrawNo429(t *testing.T) {
 		client := w.client()
 		var pools []runner.Pool
 		for _, name := range names {
-			pools = append(pools, runner.Pool{Name: name, Max: 10, Provider: w.providerOf(client, terraform.PoolConfig{Name: name})})
+			pools = append(pools, runner.Pool{Name: name, Max: 10, Provider: w.providerOf(client, terraform.AgentPoolConfig{Name: name})})
 			w.queue(10, terraformtest.Run{AgentPool: name, Duration: 30 * time.Second})
 		}
 		m := w.manage(pools...)

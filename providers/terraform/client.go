@@ -50,7 +50,7 @@ type Config struct {
 	// the same user. Under 2 seconds, HCP Terraform answers 429.
 	PollInterval time.Duration
 	// IdlePollInterval is the time between polls for a pool with no agent and no run.
-	// Zero means PollInterval. Raise it if [Client.Notifications] wakes the poll.
+	// Zero means PollInterval. Raise it if [Client.WebhookHandler] wakes the poll.
 	IdlePollInterval time.Duration
 	// Network is a private CA and a proxy, for the client and for agents.
 	Network runner.Network

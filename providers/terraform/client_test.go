@@ -34,20 +34,20 @@ func TestEveryMistakeInAConfigIsReportedByField(t *testing.T) {
 	assert.Equal(t, []string{"URL", "Organization", "Token", "PollInterval", "IdlePollInterval", "Network.CACerts"}, fieldsOf(err))
 
 	client := newWorld(t, terraformtest.Config{}).client()
-	for config, want := range map[terraform.PoolConfig][]string{
+	for config, want := range map[terraform.AgentPoolConfig][]string{
 		{RotateAfter: time.Hour}:         {"Name", "RotateAfter"},
 		{Name: "a,b", RotateAfter: -1}:   {"Name", "RotateAfter"},
 		{Name: "a b", Create: true}:      {"Name"},
 		{Name: "apool-x1", Create: true}: {"Create"},
 	} {
-		_, err := client.AgentPool(config)
+		_, err := client.NewAgentPool(config)
 		assert.Equal(t, want, fieldsOf(err), "%+v", config)
 	}
 }
 
 func TestAnAgentGetsItsNameAndOnlyItsOwnToken(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		r, enrollment := w.register(provider)
 		template, token := provider.Describe().Runner.Merge(enrollment.Runner), w.server.Tokens(infra)[0]
 		assert.Equal(w, map[string]string{
@@ -66,18 +66,18 @@ func TestTheAgentPoolIsFoundByNameOrIDOnAnyPage(t *testing.T) {
 		id := w.server.AddAgentPool(infra)
 		w.queue(2, terraformtest.Run{})
 		w.queue(1, terraformtest.Run{AgentPool: "infra-old"})
-		assert.Equal(w, 2, w.demand(w.provider(terraform.PoolConfig{Name: infra})).Waiting)
-		assert.Equal(w, 2, w.demand(w.provider(terraform.PoolConfig{Name: id})).Waiting)
+		assert.Equal(w, 2, w.demand(w.provider(terraform.AgentPoolConfig{Name: infra})).Waiting)
+		assert.Equal(w, 2, w.demand(w.provider(terraform.AgentPoolConfig{Name: id})).Waiting)
 	})
 }
 
 func TestTheAgentPoolIsCreatedOnlyIfAsked(t *testing.T) {
 	inWorld(t, terraformtest.Config{AgentPools: []string{}}, func(w *world) {
-		_, err := w.provider(terraform.PoolConfig{}).Demand(w.Context(), owner)
+		_, err := w.provider(terraform.AgentPoolConfig{}).Demand(w.Context(), owner)
 		require.ErrorIs(w, err, runner.ErrInvalid)
 		assert.ErrorContains(w, err, `no such agent pool as "infra"`)
 
-		provider := w.provider(terraform.PoolConfig{Create: true})
+		provider := w.provider(terraform.AgentPoolConfig{Create: true})
 		checks := provider.Describe().Checker.Check(w.Context(), owner)
 		assert.True(w, checks[len(checks)-1].Warning)
 		assert.Empty(w, w.server.AgentPools(), "a preflight changes nothing")
@@ -90,7 +90,7 @@ func TestTheAgentPoolIsCreatedOnlyIfAsked(t *testing.T) {
 
 func TestAnAgentPoolThatIsRenamedOrMadeAnewIsFollowed(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		w.demand(provider)
 		w.server.DeleteAgentPool(infra)
 		w.server.AddAgentPool(infra)
@@ -106,7 +106,7 @@ func TestAnAgentPoolThatIsRenamedOrMadeAnewIsFollowed(t *testing.T) {
 
 func TestA404NamesTokenKindPermissionAndPlan(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		r, _ := w.register(provider)
 		w.server.SetAPIToken(terraformtest.DefaultToken, terraformtest.ReadWorkspaces)
 
@@ -141,7 +141,7 @@ func TestThePreflightNamesTheFirstFault(t *testing.T) {
 				w.config.URL = test.url
 			}
 			var problems []string
-			for _, check := range w.provider(terraform.PoolConfig{}).Describe().Checker.Check(w.Context(), owner) {
+			for _, check := range w.provider(terraform.AgentPoolConfig{}).Describe().Checker.Check(w.Context(), owner) {
 				if check.Problem != nil {
 					problems = append(problems, check.Problem.Message+" "+check.Problem.Hint)
 				}
@@ -158,7 +158,7 @@ func TestTheAPITokenIsSwappedWithNoRestart(t *testing.T) {
 		file := filepath.Join(w.TempDir(), "token")
 		require.NoError(w, os.WriteFile(file, []byte(terraformtest.DefaultToken), 0o600))
 		w.config.Token = registration.FromFile(file)
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		w.demand(provider)
 
 		w.server.SetAPIToken("the-next", terraformtest.ManageAgentPools)
@@ -174,16 +174,16 @@ func TestNotificationsWakeThePollOnlyIfSigned(t *testing.T) {
 		w.config.IdlePollInterval = time.Hour
 		client := w.client()
 		heard := make(chan time.Time, 1000)
-		w.watch(w.providerOf(client, terraform.PoolConfig{}), func(news runner.ProviderNews) {
+		w.watch(w.providerOf(client, terraform.AgentPoolConfig{}), func(news runner.ProviderNews) {
 			if news.Demand != nil && news.Demand.Waiting > 0 {
 				heard <- time.Now()
 			}
 		})
 		time.Sleep(time.Minute)
-		run, handler := w.queue(1, terraformtest.Run{})[0], client.Notifications(registration.FromValue("key"))
+		run, handler := w.queue(1, terraformtest.Run{})[0], client.WebhookHandler(registration.FromValue("key"))
 
 		assert.Equal(w, http.StatusUnauthorized, w.notify(handler, run, "wrong"))
-		assert.Equal(w, http.StatusServiceUnavailable, w.notify(client.Notifications(nil), run, ""))
+		assert.Equal(w, http.StatusServiceUnavailable, w.notify(client.WebhookHandler(nil), run, ""))
 		time.Sleep(time.Minute)
 		assert.Empty(w, heard)
 
@@ -199,7 +199,7 @@ func TestNotificationsWakeThePollOnlyIfSigned(t *testing.T) {
 
 func TestABurstOfStartsStaysWithinTheGeneralLimit(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
-		provider, done := w.provider(terraform.PoolConfig{}), make(chan error)
+		provider, done := w.provider(terraform.AgentPoolConfig{}), make(chan error)
 		ctx, cancel := context.WithTimeout(w.Context(), time.Minute)
 		defer cancel()
 		for range 200 {

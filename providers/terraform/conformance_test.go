@@ -13,10 +13,10 @@ import (
 func TestConforms(t *testing.T) {
 	for name, test := range map[string]struct {
 		version string
-		pool    terraform.PoolConfig
+		pool    terraform.AgentPoolConfig
 	}{
 		"TokenForEachAgent": {},
-		"SharedToken":       {pool: terraform.PoolConfig{SharedToken: true}},
+		"SharedToken":       {pool: terraform.AgentPoolConfig{SharedToken: true}},
 		"OldEnterprise":     {version: "v202301-1"},
 	} {
 		t.Run(name, func(t *testing.T) {

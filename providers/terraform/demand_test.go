@@ -28,7 +28,7 @@ func TestEveryStatusIsMappedExplicitly(t *testing.T) {
 		for status := range strings.FieldsSeq(statuses) {
 			inWorld(t, terraformtest.Config{}, func(w *world) {
 				w.queue(1, terraformtest.Run{Status: status})
-				assert.Equal(w, want, w.demand(w.provider(terraform.PoolConfig{})), status)
+				assert.Equal(w, want, w.demand(w.provider(terraform.AgentPoolConfig{})), status)
 				assert.Empty(w, w.log.String(), status)
 			})
 		}
@@ -39,7 +39,7 @@ func TestAnUnknownStatusGetsAnAgentAndIsLoggedOnce(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		w.queue(2, terraformtest.Run{Status: "pondering"})
 		w.queue(120, terraformtest.Run{Status: "planned"})
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		for range 3 {
 			assert.Equal(w, 2, w.demand(provider).Waiting)
 		}
@@ -51,14 +51,14 @@ func TestAWorkspaceNeedsOneAgentAndOneForEachSpeculativePlan(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		w.queue(3, terraformtest.Run{Workspace: "net"})
 		w.queue(2, terraformtest.Run{Workspace: "net", PlanOnly: true})
-		assert.Equal(w, 3, w.demand(w.provider(terraform.PoolConfig{})).Waiting)
+		assert.Equal(w, 3, w.demand(w.provider(terraform.AgentPoolConfig{})).Waiting)
 	})
 }
 
 func TestDemandReadsEveryPageOrFails(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		w.queue(250, terraformtest.Run{})
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		assert.Equal(w, 250, w.demand(provider).Waiting)
 
 		w.server.Inject(terraformtest.Fault{Operation: "list_runs", Skip: 2, Times: 1})
@@ -70,7 +70,7 @@ func TestDemandReadsEveryPageOrFails(t *testing.T) {
 func TestRunsThatWaitForAPersonDoNotSlowThePoll(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		w.queue(450, terraformtest.Run{Status: "planned"})
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		w.demand(provider)
 		w.queue(1, terraformtest.Run{})
 		assert.Equal(w, 1, w.demand(provider).Waiting)
@@ -88,7 +88,7 @@ func TestDemandKeepsItsDeadlineWhileTheRunsTakeMinutesToRead(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		w.config.PollInterval = 30 * time.Second
 		w.queue(450, terraformtest.Run{})
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		w.watch(provider, func(runner.ProviderNews) {})
 		time.Sleep(4 * time.Minute)
 		ctx, cancel := context.WithTimeout(w.Context(), time.Second)
@@ -105,7 +105,7 @@ func TestOtherPeoplesAgentsServeTheirShare(t *testing.T) {
 		w.startAgent("busy")
 		w.startAgent("")
 		w.queue(3, terraformtest.Run{Status: "plan_queued"})
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		assert.Equal(w, runner.Demand{Waiting: 2}, w.demand(provider))
 
 		time.Sleep(3 * time.Minute)
@@ -118,7 +118,7 @@ func TestABusyAgentCountsWhereNoRunIsListed(t *testing.T) {
 	inWorld(t, terraformtest.Config{EnterpriseVersion: "v202408-1"}, func(w *world) {
 		w.queue(1, terraformtest.Run{PlanOnly: true, Hold: true})
 		w.startAgent(owner.NewName())
-		assert.Equal(w, runner.Demand{Running: 1}, w.demand(w.provider(terraform.PoolConfig{})))
+		assert.Equal(w, runner.Demand{Running: 1}, w.demand(w.provider(terraform.AgentPoolConfig{})))
 	})
 }
 
@@ -137,7 +137,7 @@ func TestOnlyOldEnterpriseFallsBackToWorkspaces(t *testing.T) {
 			w.queue(1, terraformtest.Run{Status: "applying"})
 			w.queue(1, terraformtest.Run{Status: "planned"})
 			w.queue(1, terraformtest.Run{AgentPool: "other"})
-			assert.Equal(w, runner.Demand{Waiting: test.waiting, Running: 1}, w.demand(w.provider(terraform.PoolConfig{})), test.version)
+			assert.Equal(w, runner.Demand{Waiting: test.waiting, Running: 1}, w.demand(w.provider(terraform.AgentPoolConfig{})), test.version)
 		})
 	}
 }
@@ -160,7 +160,7 @@ func TestTenPoolsShareOneBudgetAndEachSeesItsOwnRuns(t *testing.T) {
 				client, waiting := w.client(), make([]atomic.Int64, len(names))
 				for i, name := range names {
 					w.queue(i, terraformtest.Run{AgentPool: name})
-					w.watch(w.providerOf(client, terraform.PoolConfig{Name: name}), func(news runner.ProviderNews) {
+					w.watch(w.providerOf(client, terraform.AgentPoolConfig{Name: name}), func(news runner.ProviderNews) {
 						if assert.NoError(w, news.Problem) {
 							waiting[i].Store(int64(news.Demand.Waiting))
 						}

@@ -12,7 +12,7 @@ import (
 )
 
 // A run that waits for approval needs no agent.
-func ExampleClient_AgentPool() {
+func ExampleClient_NewAgentPool() {
 	server := terraformtest.NewServer(terraformtest.Config{AgentPools: []string{"infra"}})
 	server.Queue(terraformtest.Run{AgentPool: "infra"})
 	server.Queue(terraformtest.Run{AgentPool: "infra", Status: "planned"})
@@ -25,7 +25,7 @@ func ExampleClient_AgentPool() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	provider, err := client.AgentPool(terraform.PoolConfig{Name: "infra"})
+	provider, err := client.NewAgentPool(terraform.AgentPoolConfig{Name: "infra"})
 	if err != nil {
 		log.Fatal(err)
 	}

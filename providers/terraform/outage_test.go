@@ -26,7 +26,7 @@ func TestAnOutageOfTheAPIIsShownAndKillsNoRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, terraformtest.Config{}, func(w *world) {
 				w.config.PollInterval = 10 * time.Second
-				m := w.manage(runner.Pool{Provider: w.provider(terraform.PoolConfig{})})
+				m := w.manage(runner.Pool{Provider: w.provider(terraform.AgentPoolConfig{})})
 				long := w.queue(1, terraformtest.Run{PlanOnly: true, Hold: true})[0]
 				w.queue(1, terraformtest.Run{PlanOnly: true, Duration: 2 * time.Minute})
 				w.await("two busy agents", time.Minute, func() bool { return m.pool().Count(runner.StateBusy) == 2 })

@@ -19,7 +19,7 @@ func (c *Client) listPools(ctx context.Context) ([]*poolModel, error) {
 	return list[poolModel](ctx, c.api, get("list_pools", c.organizationPath("agent-pools"), url.Values{"sort": {"created-at"}}), nil)
 }
 
-func (c *Client) locate(config PoolConfig) *agentpool.Locator[*poolModel] {
+func (c *Client) locate(config AgentPoolConfig) *agentpool.Locator[*poolModel] {
 	pool := &agentpool.Locator[*poolModel]{
 		Name: config.Name, Pools: c.pools, MaxAge: refreshInterval, Scope: "the organization " + c.config.Organization, Logger: c.config.Logger,
 		Hint: "Check the agent pool's name and the token's permission Manage Agent Pools, or ask for the pool to be created.",

@@ -14,8 +14,8 @@ import (
 
 const defaultImage = "hashicorp/tfc-agent:1.28"
 
-// PoolConfig configures a [Provider].
-type PoolConfig struct {
+// AgentPoolConfig configures a [Provider].
+type AgentPoolConfig struct {
 	// Name is the agent pool's name, or its ID. It is required.
 	Name string
 	// Create makes the agent pool, open to all workspaces, if it does not exist.
@@ -33,8 +33,8 @@ type PoolConfig struct {
 // each, unless the pool is Reusable. A plan and its apply are two jobs.
 type Provider struct{ core *agentpool.Provider }
 
-// AgentPool returns the Provider of an agent pool, or every mistake in config. It does no I/O.
-func (c *Client) AgentPool(config PoolConfig) (*Provider, error) {
+// NewAgentPool returns the Provider of an agent pool, or every mistake in config. It does no I/O.
+func (c *Client) NewAgentPool(config AgentPoolConfig) (*Provider, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (c *Client) AgentPool(config PoolConfig) (*Provider, error) {
 	return &Provider{core: core}, nil
 }
 
-func (c PoolConfig) validate() error {
+func (c AgentPoolConfig) validate() error {
 	var mistakes fields.List
 	switch {
 	case c.Name == "":

@@ -60,7 +60,7 @@ func (c *crasher) hook(_ context.Context, call fault.Call) fault.Fault {
 }
 
 // manageUntilCrash runs a Manager that the returned crasher kills, once its count is set.
-func (w *world) manageUntilCrash(config terraform.PoolConfig, pool runner.Pool) (*crasher, *terraform.Provider, running) {
+func (w *world) manageUntilCrash(config terraform.AgentPoolConfig, pool runner.Pool) (*crasher, *terraform.Provider, running) {
 	c := &crasher{}
 	c.life, c.kill = context.WithCancel(w.Context())
 	w.config.PollInterval, w.config.Transport = 10*time.Second, c.transport(w.server.Transport())
@@ -85,7 +85,7 @@ func (w *world) awaitCrash(c *crasher, m running, limit time.Duration) (crashed 
 
 func TestACrashAtAnyStepOfARotationLosesNoRunAndLeavesNoToken(t *testing.T) {
 	t.Parallel()
-	shared, moments := terraform.PoolConfig{SharedToken: true}, int64(0)
+	shared, moments := terraform.AgentPoolConfig{SharedToken: true}, int64(0)
 	for crashed := true; crashed && !t.Failed(); {
 		moments++
 		inWorld(t, terraformtest.Config{}, func(w *world) {
@@ -121,7 +121,7 @@ func TestACrashAtAnyStepOfAnAgentsLifeLosesNoRunAndLeavesNothing(t *testing.T) {
 	for crashed := true; crashed && !t.Failed(); {
 		moments++
 		inWorld(t, terraformtest.Config{}, func(w *world) {
-			c, _, first := w.manageUntilCrash(terraform.PoolConfig{}, runner.Pool{IdleTimeout: -1})
+			c, _, first := w.manageUntilCrash(terraform.AgentPoolConfig{}, runner.Pool{IdleTimeout: -1})
 			c.left.Store(moments)
 			run := w.queue(1, terraformtest.Run{Duration: 15 * time.Second})[0]
 			crashed = w.awaitCrash(c, first, 2*time.Minute)
@@ -143,7 +143,7 @@ func TestATokenWhoseReplyWasLostIsSweptWhileTheManagerRuns(t *testing.T) {
 	for shared, left := range map[bool]int{false: 0, true: 1} {
 		inWorld(t, terraformtest.Config{}, func(w *world) {
 			w.server.Inject(terraformtest.Fault{Operation: "create_token", Effect: terraformtest.DropAfter, Times: 2})
-			w.manage(runner.Pool{Provider: w.provider(terraform.PoolConfig{SharedToken: shared}), IdleTimeout: -1})
+			w.manage(runner.Pool{Provider: w.provider(terraform.AgentPoolConfig{SharedToken: shared}), IdleTimeout: -1})
 			w.queue(1, terraformtest.Run{PlanOnly: true, Duration: time.Minute})
 			w.awaitRuns(5 * time.Minute)
 			w.await("the sweep", 5*time.Minute, func() bool { return len(w.tokenIDs()) == left })
@@ -164,7 +164,7 @@ func TestRunsSurviveRotationScaleDownRestartsAndLostReplies(t *testing.T) {
 				for _, effect := range []terraformtest.Effect{terraformtest.ErrorBefore, terraformtest.DropAfter} {
 					mends = append(mends, w.server.Inject(terraformtest.Fault{Effect: effect, Probability: 0.02}))
 				}
-				config, random := terraform.PoolConfig{SharedToken: test.shared}, rand.New(rand.NewPCG(3, 4))
+				config, random := terraform.AgentPoolConfig{SharedToken: test.shared}, rand.New(rand.NewPCG(3, 4))
 				if test.shared {
 					config.RotateAfter = 7 * time.Second
 				}

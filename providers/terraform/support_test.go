@@ -84,13 +84,13 @@ func (w *world) client() *terraform.Client {
 }
 
 // provider returns a provider with a client of its own, as a new process would have.
-func (w *world) provider(config terraform.PoolConfig) *terraform.Provider {
+func (w *world) provider(config terraform.AgentPoolConfig) *terraform.Provider {
 	return w.providerOf(w.client(), config)
 }
 
-func (w *world) providerOf(client *terraform.Client, config terraform.PoolConfig) *terraform.Provider {
+func (w *world) providerOf(client *terraform.Client, config terraform.AgentPoolConfig) *terraform.Provider {
 	config.Name = cmp.Or(config.Name, infra)
-	provider, err := client.AgentPool(config)
+	provider, err := client.NewAgentPool(config)
 	require.NoError(w, err)
 	return provider
 }

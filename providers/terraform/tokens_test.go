@@ -40,7 +40,7 @@ func TestTokensOfFormat1AreRecognisedAndOthersLeftAlone(t *testing.T) {
 		for _, description := range []string{"by hand", owner.NewName(), "runnerkit/1 agent " + neighbour.NewName(), "runnerkit/1 shared " + neighbour.NewName()} {
 			foreign = append(foreign, w.server.AddToken(infra, description).ID)
 		}
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		found, err := provider.List(w.Context(), owner)
 		require.NoError(w, err)
 		require.Len(w, found, 1)
@@ -58,7 +58,7 @@ func TestAnOldSharedTokenIsDeletedOnlyAfterItsLastAgent(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, terraformtest.Config{}, func(w *world) {
-				provider := w.provider(terraform.PoolConfig{SharedToken: true, RotateAfter: time.Hour})
+				provider := w.provider(terraform.AgentPoolConfig{SharedToken: true, RotateAfter: time.Hour})
 				first, _ := w.register(provider)
 				second, _ := w.register(provider)
 				old := first.Instance.Labels.Credential
@@ -83,7 +83,7 @@ func TestAnOldSharedTokenIsDeletedOnlyAfterItsLastAgent(t *testing.T) {
 
 func TestASweepSparesTheTokenOfARunnerThatItWasNotToldOf(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
-		provider := w.provider(terraform.PoolConfig{SharedToken: true})
+		provider := w.provider(terraform.AgentPoolConfig{SharedToken: true})
 		r, _ := w.register(provider)
 		provider.Rotate()
 		w.demand(provider)
@@ -94,7 +94,7 @@ func TestASweepSparesTheTokenOfARunnerThatItWasNotToldOf(t *testing.T) {
 
 func TestAFailedRotationKeepsTheOldTokenAndItsLostReplyIsSwept(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
-		provider := w.provider(terraform.PoolConfig{SharedToken: true})
+		provider := w.provider(terraform.AgentPoolConfig{SharedToken: true})
 		r, _ := w.register(provider)
 		w.server.Inject(terraformtest.Fault{Operation: "create_token", Effect: terraformtest.DropAfter})
 		provider.Rotate()
@@ -107,7 +107,7 @@ func TestAFailedRotationKeepsTheOldTokenAndItsLostReplyIsSwept(t *testing.T) {
 
 func TestASharedTokenThatAPersonDeletedIsReplaced(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
-		provider := w.provider(terraform.PoolConfig{SharedToken: true})
+		provider := w.provider(terraform.AgentPoolConfig{SharedToken: true})
 		r, _ := w.register(provider)
 		w.server.DeleteToken(r.Instance.Labels.Credential)
 		time.Sleep(time.Second)

@@ -21,7 +21,7 @@ import (
 func TestConstructorsSendNothingAndAHungPingEnds(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		w.server.Inject(terraformtest.Fault{Operation: "ping", Effect: terraformtest.Hang, Times: 1})
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		assert.Empty(w, w.server.Stats().Calls)
 
 		_, err := provider.Demand(w.Context(), owner)
@@ -35,7 +35,7 @@ func TestAProxysPageAtThePingDoesNotMakeTheCloudLookLikeEnterprise(t *testing.T)
 		inWorld(t, terraformtest.Config{}, func(w *world) {
 			w.server.Inject(terraformtest.Fault{Operation: "ping", Status: status, Body: "<html>proxy</html>", Times: 1})
 			w.queue(1, terraformtest.Run{PlanOnly: true})
-			provider := w.provider(terraform.PoolConfig{})
+			provider := w.provider(terraform.AgentPoolConfig{})
 			_, _ = provider.Demand(w.Context(), owner)
 			assert.Equal(w, 1, w.demand(provider).Waiting)
 			assert.Zero(w, w.calls("list_workspaces"))
@@ -54,7 +54,7 @@ func TestTheEnvironmentIsNeverAFallback(t *testing.T) {
 			assert.Equal(w, "Bearer "+terraformtest.DefaultToken, req.Header.Get("Authorization"))
 			return body
 		})
-		w.demand(w.provider(terraform.PoolConfig{}))
+		w.demand(w.provider(terraform.AgentPoolConfig{}))
 	})
 }
 
@@ -69,14 +69,14 @@ func TestAPathInTheURLIsKept(t *testing.T) {
 				req.URL.Path = "/api/v2/" + path
 				return w.server.Transport().RoundTrip(req)
 			})
-			w.demand(w.provider(terraform.PoolConfig{}))
+			w.demand(w.provider(terraform.AgentPoolConfig{}))
 		})
 	}
 }
 
 func TestATinyRateLimitSlowsCallsAndFailsNone(t *testing.T) {
 	inWorld(t, terraformtest.Config{RequestsPerSecond: 2}, func(w *world) {
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		for range 10 {
 			w.register(provider)
 		}
@@ -94,7 +94,7 @@ func TestA429IsNotRetriedAndNoHeaderEndsTheProcess(t *testing.T) {
 			header := http.Header{"X-RateLimit-Reset": {reset}, "X-RateLimit-Limit": {"1e999"}}
 			w.server.Inject(terraformtest.Fault{Operation: "ping", Status: http.StatusNoContent, Header: header})
 			w.server.Inject(terraformtest.Fault{Operation: "list_tokens", Status: http.StatusTooManyRequests, Header: header, Times: 1})
-			provider := w.provider(terraform.PoolConfig{})
+			provider := w.provider(terraform.AgentPoolConfig{})
 			for range 2 {
 				_, err := provider.List(w.Context(), owner)
 				require.ErrorIs(w, err, runner.ErrRateLimited, reset)
@@ -113,7 +113,7 @@ func TestA429IsNotRetriedAndNoHeaderEndsTheProcess(t *testing.T) {
 func TestRetryAfterIsHonouredAndPausesOnlyTheRunList(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		w.server.Inject(terraformtest.Fault{Operation: "list_runs", Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"90"}}})
-		provider := w.provider(terraform.PoolConfig{})
+		provider := w.provider(terraform.AgentPoolConfig{})
 		w.watch(provider, func(news runner.ProviderNews) { assert.ErrorIs(w, news.Problem, runner.ErrRateLimited) })
 		time.Sleep(89 * time.Second)
 		assert.Equal(w, 1, w.calls("list_runs"))
@@ -125,7 +125,7 @@ func TestATokenWhoseReplyWasLostIsNotMadeTwiceAndIsRetired(t *testing.T) {
 	for _, effect := range []terraformtest.Effect{terraformtest.ErrorAfter, terraformtest.DropAfter} {
 		inWorld(t, terraformtest.Config{}, func(w *world) {
 			w.server.Inject(terraformtest.Fault{Operation: "create_token", Effect: effect})
-			provider, ref := w.provider(terraform.PoolConfig{}), runner.Ref{Owner: owner, Name: owner.NewName()}
+			provider, ref := w.provider(terraform.AgentPoolConfig{}), runner.Ref{Owner: owner, Name: owner.NewName()}
 			_, err := provider.Register(w.Context(), runner.Request{Ref: ref})
 			require.ErrorIs(w, err, runner.ErrTemporary)
 			assert.Len(w, w.server.Tokens(infra), 1)
@@ -148,7 +148,7 @@ func TestErrorsKeepTheirStatusAndKind(t *testing.T) {
 				Operation: "list_agents", Status: status, Header: http.Header{"Location": {"/api/v2/ping"}},
 				Body: `{"errors":[{"status":7,"title":"no","detail":"its own words"}]}`,
 			})
-			_, err := w.provider(terraform.PoolConfig{}).List(w.Context(), owner)
+			_, err := w.provider(terraform.AgentPoolConfig{}).List(w.Context(), owner)
 			assert.ErrorIs(w, err, kind, status)
 			assert.ErrorContains(w, err, http.StatusText(status)+": no its own words")
 		})
@@ -162,7 +162,7 @@ func TestAnAnswerThatIsNoListIsNotAnEmptyList(t *testing.T) {
 	} {
 		inWorld(t, terraformtest.Config{}, func(w *world) {
 			w.server.Inject(terraformtest.Fault{Operation: "list_agents", Status: http.StatusOK, Body: body})
-			_, err := w.provider(terraform.PoolConfig{}).List(w.Context(), owner)
+			_, err := w.provider(terraform.AgentPoolConfig{}).List(w.Context(), owner)
 			assert.ErrorIs(w, err, runner.ErrTemporary, body)
 		})
 	}
@@ -175,7 +175,7 @@ func TestTokensAreListedPastTheFirstPageWhateverTheirTimestamps(t *testing.T) {
 		}
 		utc := regexp.MustCompile(`\.\d{3}Z`)
 		w.rewrite(func(_ *http.Request, _ http.Header, body string) string { return utc.ReplaceAllString(body, "+00:00") })
-		found, err := w.provider(terraform.PoolConfig{}).List(w.Context(), owner)
+		found, err := w.provider(terraform.AgentPoolConfig{}).List(w.Context(), owner)
 		require.NoError(w, err)
 		require.Len(w, found, 250)
 		assert.Equal(w, runner.PresencePending, found[249].Presence)

@@ -5,7 +5,7 @@
 // became of them. Serve it on a socket, or use [Server.Transport] inside a
 // testing/synctest bubble. [Server.Serverless] delivers a pool's tasks to a webhook.
 //
-// [RunAgent] is the stand-in, which the command in the folder scalr-agent runs. Its
+// [RunAgent] is the stand-in, which the command in cmd/standin runs. Its
 // task is killed by the deletion of its token, by a second signal, and by a first
 // unless it is set to drain. The real agent cannot join a Server.
 //

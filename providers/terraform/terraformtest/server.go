@@ -6,7 +6,7 @@
 // of what became of them. Serve it on a socket, or use [Server.Transport] inside
 // a testing/synctest bubble.
 //
-// [RunAgent] is the stand-in, which the command in the folder tfc-agent runs. As
+// [RunAgent] is the stand-in, which the command in cmd/standin runs. As
 // with the real agent, a second signal or the deletion of its token kills its job.
 // The real tfc-agent cannot join a Server.
 //

@@ -33,7 +33,7 @@ func newSite(t *testing.T) site {
 	s := site{Namespace: kubetest.New(t)}
 	s.service = terraformtest.NewServer(terraformtest.Config{AgentPools: []string{poolName}, RunListsPerMinute: 6000, RequestsPerSecond: 1000})
 	s.url = testbed.Serve(t, s.service)
-	agent := testbed.Program(t, "github.com/runnerkit/runnerkit/providers/terraform/terraformtest/tfc-agent")
+	agent := testbed.Program(t, "github.com/runnerkit/runnerkit/providers/terraform/terraformtest/cmd/standin")
 	s.image = testbed.NewRegistry(t, testbed.RegistryConfig{}).Push(t, "agent", testbed.Image{
 		Entrypoint: []string{"/bin/tfc-agent"}, Files: map[string][]byte{"/bin/tfc-agent": agent},
 	})
@@ -48,7 +48,7 @@ func agentPool(url string, transport http.RoundTripper) (runner.Provider, error)
 	if err != nil {
 		return nil, err
 	}
-	return client.AgentPool(terraform.PoolConfig{Name: poolName})
+	return client.NewAgentPool(terraform.AgentPoolConfig{Name: poolName})
 }
 
 func (s site) pool(t *testing.T, config kubernetes.Config) runner.Pool {

@@ -1,4 +1,4 @@
-// Command tfc-agent stands in for HCP Terraform's agent, against the fake server
+// Standin stands in for HCP Terraform's agent, against the fake server
 // of package terraformtest.
 package main
 

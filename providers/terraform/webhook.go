@@ -12,14 +12,14 @@ import (
 
 const maxNotification = 1 << 20
 
-// Notifications returns the handler for workspaces' notifications of the type
+// WebhookHandler returns the handler for workspaces' notifications of the type
 // generic, which must be signed with token. Each makes the client's pools poll
 // now, within the budget, and often for the next 30 seconds. Nothing in its body
 // is believed, so a lost or repeated one does no harm.
 //
 // It answers 401 to a bad signature, 413 to a body over 1 MiB, and 503 if token
 // is nil or cannot be loaded.
-func (c *Client) Notifications(token registration.Source) http.Handler {
+func (c *Client) WebhookHandler(token registration.Source) http.Handler {
 	if token == nil {
 		token = registration.FromValue("")
 	}

@@ -1,4 +1,4 @@
-// Command scalr-agent stands in for Scalr's agent, against the fake server of
+// Standin stands in for Scalr's agent, against the fake server of
 // package scalrtest.
 package main
 
