@@ -157,7 +157,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	}
 	assert.ErrorContains(t, mistakesOf(t, bomb+withPool("max: 1, metadata: *a40")), "too large or too deep")
 	assert.ErrorContains(t, mistakesOf(t, withPool("max: 1, metadata: &self {<<: *self}")), "too large or too deep")
-	assert.Len(t, mistakesOf(t, "name: a\npools:\n"+strings.Repeat("- {nmae: a}\n", 50_000)), maxMistakes+1)
+	assert.Len(t, mistakesOf(t, "name: a\npools:\n"+strings.Repeat("- {nome: a}\n", 50_000)), maxMistakes+1)
 
 	path := filepath.Join(t.TempDir(), "large.yaml")
 	require.NoError(t, os.WriteFile(path, []byte(plain+strings.Repeat("#", maxFileSize)), 0o600))

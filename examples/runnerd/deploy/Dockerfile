@@ -5,11 +5,12 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /runnerd ./examples/runnerd
+RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /image/usr/local/bin/runnerd ./examples/runnerd \
+ && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt \
+ && install -d -m 1777 /image/tmp
 
 FROM scratch
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /runnerd /usr/local/bin/runnerd
+COPY --from=build /image /
 USER 65532:65532
 WORKDIR /etc/runnerd
 EXPOSE 8080
