@@ -32,12 +32,15 @@ func (s *soak) leeway() footprint {
 // measure returns the least of many readings, which leaves out calls under way and
 // garbage. It reads through several collections, and on until the result is enough.
 func (s *soak) measure(enough func(footprint) bool) footprint {
-	const collections, spell = 4, time.Second
-	// Idle connections are the transports' to keep, in any number up to their limits.
-	s.keepAlive(false)
+	const collections = 4
+	spell := 8 * time.Second // A server takes a connection that was never used for idle after five.
+	if s.form.hurried {
+		spell = time.Second
+	}
 	defer s.keepAlive(true)
 	d, least := s.daemon, footprint{math.MaxInt, math.MaxInt, math.MaxInt}
 	for began, before := time.Now(), math.MaxInt; time.Since(began) < patience; time.Sleep(tick / 5) {
+		s.keepAlive(false)
 		metrics := d.get("/metrics")
 		least.goroutines = min(least.goroutines, d.figure(metrics, "go_goroutines "))
 		least.files = min(least.files, d.figure(metrics, "process_open_fds "))
@@ -51,6 +54,7 @@ func (s *soak) measure(enough func(footprint) bool) footprint {
 	return least
 }
 
+// keepAlive, when off, closes the idle connections, which a transport may keep in any number up to its limit.
 func (s *soak) keepAlive(on bool) {
 	s.engine.front.server.SetKeepAlivesEnabled(on)
 	for _, l := range s.lanes {

@@ -35,20 +35,20 @@ type soakForm struct {
 	stormJobs, calmJobs, calmRounds int
 	max                             int
 	longestJob                      time.Duration
-	// resignal has the soak repeat lost signals, and not wait minutes for the daemon to.
-	resignal bool
+	// hurried has the soak repeat lost signals, for which the daemon waits minutes, and measure briefly.
+	hurried bool
 }
 
 func formFor(kind string) soakForm {
 	switch full := os.Getenv("RUNNERKIT_TEST_SOAK") == "1"; {
 	case full && kind == onProcess:
-		return soakForm{stormJobs: 750, calmJobs: 125, calmRounds: 4, max: 12, longestJob: 8 * time.Second}
+		return soakForm{stormJobs: 749, calmJobs: 125, calmRounds: 4, max: 12, longestJob: 8 * time.Second}
 	case full:
-		return soakForm{stormJobs: 60, calmJobs: 14, calmRounds: 3, max: 4, longestJob: 8 * time.Second}
+		return soakForm{stormJobs: 57, calmJobs: 14, calmRounds: 3, max: 4, longestJob: 8 * time.Second}
 	case kind == onProcess:
-		return soakForm{stormJobs: 16, calmJobs: 6, calmRounds: 2, max: 8, longestJob: time.Second, resignal: true}
+		return soakForm{stormJobs: 16, calmJobs: 6, calmRounds: 2, max: 8, longestJob: time.Second, hurried: true}
 	default:
-		return soakForm{stormJobs: 3, calmJobs: 1, calmRounds: 2, max: 3, longestJob: time.Second, resignal: true}
+		return soakForm{stormJobs: 3, calmJobs: 1, calmRounds: 2, max: 3, longestJob: time.Second, hurried: true}
 	}
 }
 
@@ -247,7 +247,7 @@ func (s *soak) settle() {
 			return
 		}
 		require.Less(s.t, time.Since(began), stall, "left behind: %q", left)
-		if s.form.resignal {
+		if s.form.hurried {
 			s.resignal()
 		}
 	}
