@@ -42,6 +42,8 @@ type memory struct {
 	single, wasOnline bool
 	// These are the steps of Retire, in order.
 	ended, tokenDeleted, retired bool
+	// askedAt is when the Retires of the ended runner began to go unanswered.
+	askedAt time.Time
 	jobLog
 }
 

@@ -1,8 +1,10 @@
 package agentpool
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -15,18 +17,21 @@ func (p *Provider) Retire(ctx context.Context, r runner.Runner) (runner.Retireme
 	}
 	p.mu.Lock()
 	m := p.remember(r.Ref)
-	m.ended = true
+	m.ended, m.askedAt = true, cmp.Or(m.askedAt, time.Now())
+	askedAt := m.askedAt
 	p.mu.Unlock()
 
-	err := p.deleteRemains(ctx, r, m)
-	switch {
-	case errors.Is(err, runner.ErrBusy):
-		return runner.RetireBusy, nil
-	case err != nil && !errors.Is(err, ErrNoPool):
+	err := p.deleteRemains(ctx, r, m, askedAt)
+	busy := errors.Is(err, runner.ErrBusy)
+	if err != nil && !busy && !errors.Is(err, ErrNoPool) {
 		return 0, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	m.askedAt = time.Time{}
+	if busy {
+		return runner.RetireBusy, nil
+	}
 	m.retired = true
 	return runner.RetireRemoved, nil
 }
@@ -48,9 +53,12 @@ func (p *Provider) retireLive(ctx context.Context, r runner.Runner) (runner.Reti
 }
 
 // deleteRemains deletes an ended runner's own token, and then its records.
-func (p *Provider) deleteRemains(ctx context.Context, r runner.Runner, m *memory) error {
+//
+// Any list that began after askedAt will do. If each retry needed its own, a backlog
+// whose lists take most of a call's deadline would never shrink.
+func (p *Provider) deleteRemains(ctx context.Context, r runner.Runner, m *memory, askedAt time.Time) error {
 	// This list also proves the right to the pool, so that a 404 below means gone.
-	agents, _, err := p.agents.Get(ctx, 0)
+	agents, _, err := p.agents.Get(ctx, time.Since(askedAt))
 	if err != nil {
 		return err
 	}
@@ -58,7 +66,7 @@ func (p *Provider) deleteRemains(ctx context.Context, r runner.Runner, m *memory
 	tokens, deleted := []Token{m.token}, m.tokenDeleted
 	p.mu.Unlock()
 	if tokens[0].ID == "" {
-		if tokens, err = p.listTokens(ctx, r.Owner, 0); err != nil {
+		if tokens, err = p.listTokens(ctx, r.Owner, time.Since(askedAt)); err != nil {
 			return err
 		}
 		deleted = false

@@ -74,3 +74,24 @@ func TestAFailedReadKeepsTheLastValue(t *testing.T) {
 	assert.ErrorIs(t, err, failure)
 	assert.Equal(t, "value", shared.Last())
 }
+
+func TestTheCallerWithTheMostTimeLeftReads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := NewShared(nil, numbered())
+		var callers sync.WaitGroup
+		var last error
+		// When the first read ends, only the last caller has time for another.
+		for _, patience := range []time.Duration{time.Minute, 1500 * time.Millisecond, 1900 * time.Millisecond, 2100 * time.Millisecond} {
+			callers.Go(func() {
+				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				defer cancel()
+				if _, _, err := shared.Get(ctx, 0); patience == 2100*time.Millisecond {
+					last = err
+				}
+			})
+			synctest.Wait()
+		}
+		callers.Wait()
+		assert.NoError(t, last)
+	})
+}
