@@ -72,7 +72,9 @@ func (a *agent) seekWork() {
 func (a *agent) take(j *job) {
 	a.job, a.provider.lastJobs[a.shown.Name] = j, j
 	j.agent, j.Runner, j.StartedAt = a, a.shown.Name, time.Now()
-	j.timer = a.provider.after(j.Duration, j.finish)
+	if !j.Hold {
+		j.timer = a.provider.after(j.Duration, j.finish)
+	}
 	if !j.Bound {
 		a.pool.running++
 	}
@@ -99,7 +101,9 @@ func (a *agent) complete(result runner.Result) {
 }
 
 func (j *job) end(result runner.Result) {
-	j.timer.Stop()
+	if j.timer != nil {
+		j.timer.Stop()
+	}
 	j.Result, j.EndedAt, j.agent, j.timer = result, time.Now(), nil, nil
 }
 

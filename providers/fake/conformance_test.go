@@ -31,7 +31,7 @@ func TestConforms(t *testing.T) {
 					Provider: provider,
 					Backend:  runnertest.NewBackend(runnertest.BackendConfig{Programs: []runnertest.Program{provider}}),
 					Queue: func() func() {
-						id := provider.Queue(owner.Pool, fake.Job{Duration: 24 * time.Hour})[0]
+						id := provider.Queue(owner.Pool, fake.Job{Hold: true})[0]
 						return func() {
 							provider.Finish(id)
 							assert.Equal(t, runner.ResultSucceeded, provider.Job(id).Result)

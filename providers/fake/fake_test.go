@@ -228,3 +228,14 @@ func TestIdleRunnerHasNoGoroutineAndCostsUnder2KiB(t *testing.T) {
 		assert.Len(w, w.backend.Instances(), pools*size)
 	})
 }
+
+func TestAHeldJobRunsUntilItIsFinished(t *testing.T) {
+	inWorld(t, fake.Config{}, func(w world) {
+		id := w.queue(fake.Job{Hold: true, Duration: time.Second})
+		w.start(w.register(""))
+		time.Sleep(1000 * time.Hour)
+		require.Empty(w, w.provider.Job(id).Result)
+		w.provider.Finish(id)
+		require.Equal(w, runner.ResultSucceeded, w.provider.Job(id).Result)
+	})
+}

@@ -15,6 +15,8 @@ type Job struct {
 	ID string
 	// Duration is how long the job takes, unless [Provider.Finish] ends it sooner.
 	Duration time.Duration
+	// Hold makes the job run until [Provider.Finish], whatever its Duration.
+	Hold bool
 	// Fail makes the job fail, though not its runner.
 	Fail bool
 	// Output is a line that the job writes to its runner's log.
@@ -40,7 +42,7 @@ type JobRecord struct {
 
 type job struct {
 	JobRecord
-	// agent and timer are set while the job runs.
+	// agent and timer are set while the job runs; a held one has no timer.
 	agent *agent
 	timer *time.Timer
 }
