@@ -44,7 +44,7 @@ type Boot struct {
 	// Exit, if set, ends the command at once, and no Program plays it.
 	Exit *runner.Exit
 	// Address is that of a server runner, such as the test's own listener. It
-	// defaults to one that leads nowhere.
+	// defaults to one that only [Backend.DialContext] reaches.
 	Address string
 }
 

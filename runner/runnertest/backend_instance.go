@@ -24,6 +24,7 @@ type instance struct {
 	control sync.Mutex
 	signal  func()
 	kill    func(fault.Killer)
+	port    *listener // nil unless a Func plays the instance
 
 	// backend.mu guards the rest.
 	state   runner.Instance
@@ -73,6 +74,11 @@ func (in *instance) run(spec runner.Spec, boot Boot) {
 	}
 	exit := func(code int) { in.exit(runner.Exit{Code: code}) }
 	for _, program := range in.backend.config.Programs {
+		if f, ok := program.(Func); ok {
+			in.port = newListener(in.view().Address)
+			in.signal, in.kill = f.launch(spec, in, in.port, exit)
+			return
+		}
 		if in.signal, in.kill = program.Launch(spec, in, exit); in.signal != nil {
 			return
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net/http"
 	"os"
 
 	"github.com/runnerkit/runnerkit/registration"
@@ -43,4 +44,29 @@ func ExampleFunc() {
 	// Output:
 	// logging in with [redacted]
 	// stopping
+}
+
+// A server runner is called in memory.
+func ExampleBackend_DialContext() {
+	server := runnertest.Func(func(_ context.Context, p *runnertest.Process) int {
+		_ = http.Serve(p.Listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintln(w, "this is", p.Spec.Name)
+		}))
+		return 0
+	})
+	backend := runnertest.NewBackend(runnertest.BackendConfig{Programs: []runnertest.Program{server}})
+	defer backend.Close()
+	instance, err := backend.Start(context.Background(), runner.Spec{Ref: runner.Ref{Name: "tofu"}, Template: runner.Template{Port: 80}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	client := &http.Client{Transport: &http.Transport{DialContext: backend.DialContext}}
+	response, err := client.Get("http://" + instance.Address)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer response.Body.Close()
+	_, _ = io.Copy(os.Stdout, response.Body)
+	// Output: this is tofu
 }

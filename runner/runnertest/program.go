@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"net"
 	"path"
 	"slices"
 	"strconv"
@@ -27,11 +28,16 @@ type Func func(ctx context.Context, p *Process) (code int)
 
 // Launch implements [Program].
 func (f Func) Launch(spec runner.Spec, output io.Writer, exit func(code int)) (signal func(), kill func(by fault.Killer)) {
+	return f.launch(spec, output, newListener(""), exit)
+}
+
+func (f Func) launch(spec runner.Spec, output io.Writer, port *listener, exit func(code int)) (signal func(), kill func(by fault.Killer)) {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan struct{}, pendingSignals)
 	go func() {
 		defer cancel()
-		exit(f(ctx, &Process{Spec: spec, Output: output, Signals: signals}))
+		defer port.sever()
+		exit(f(ctx, &Process{Spec: spec, Output: output, Signals: signals, Listener: port}))
 	}()
 	signal = func() {
 		select {
@@ -39,7 +45,10 @@ func (f Func) Launch(spec runner.Spec, output io.Writer, exit func(code int)) (s
 		default:
 		}
 	}
-	return signal, func(fault.Killer) { cancel() }
+	return signal, func(fault.Killer) {
+		cancel()
+		port.sever()
+	}
 }
 
 const (
@@ -54,6 +63,9 @@ type Process struct {
 	Output io.Writer
 	// Signals yields once for each SIGTERM. One that is not read has no effect.
 	Signals <-chan struct{}
+	// Listener accepts what [Backend.DialContext] connects to a server runner. It and
+	// its connections are closed when the instance is killed, or the Func returns.
+	Listener net.Listener
 }
 
 // Args returns the command and its arguments. HostCommand stands in for the
