@@ -20,7 +20,8 @@ type Backend interface {
 	// Start creates and starts the instance, and returns it. It need not wait for
 	// it to run. Repeated with the same name, it completes a half-made instance
 	// and never runs the command twice. A failure that is certain may come as an
-	// error or as an ended instance.
+	// error or as an ended instance. The instance outlives ctx. It gets [EnvName],
+	// [EnvFiles] and [EnvPort], and does not inherit this process's environment.
 	Start(ctx context.Context, spec Spec) (Instance, error)
 
 	// List returns all of owner's instances, with any remnant of one as
@@ -83,7 +84,8 @@ type BackendNews struct {
 // LogReader gives the output of instances.
 type LogReader interface {
 	// Log returns the runner's standard output and error, with the instance's own
-	// secrets redacted, or [ErrNotFound]. The stream ends when ctx does.
+	// secrets redacted, or [ErrNotFound]. The stream ends when ctx does. Each of
+	// [Template.SecretValues] becomes "[redacted]", for an adopted instance too.
 	Log(ctx context.Context, ref Ref, opts LogOptions) (io.ReadCloser, error)
 }
 

@@ -71,9 +71,9 @@ func inspect(p *Process) int {
 		p.Getenv(runner.EnvName) == p.Getenv("PROBE_NAME"),
 		text == awkwardText,
 		slices.Equal(p.Args()[4:], []string{text, ""}),
-		p.Getenv("PROBE_SECRET") != "",
+		p.Getenv("PROBE_SECRET") == probeSecret,
 		string(plain) == text+"\n",
-		len(key) > 0,
+		string(key) == probeKey,
 	} {
 		if !ok {
 			return 11 + i

@@ -34,6 +34,8 @@ const (
 	awkwardText = `$(PROBE_MODE) $PROBE_MODE ${HOME} $$ %s "a" 'b' \n; *`
 	probeSecret = "s3cret-in-a-variable"
 	probeKey    = "s3cret-in-a-file"
+	// managerOnly is a variable of the test's process, and stands for an admin credential.
+	managerOnly = "PROBE_MANAGER_ONLY"
 )
 
 // probeScript needs only a POSIX shell and sleep. It compares lengths, because an
@@ -54,12 +56,13 @@ inspect)
 	[ "$RUNNERKIT_NAME" = "$PROBE_NAME" ] || fail 11 RUNNERKIT_NAME
 	[ "${#PROBE_TEXT}" = "$PROBE_LENGTH" ] || fail 12 "Env: $PROBE_TEXT"
 	[ "$#" = 2 ] && [ "$1" = "$PROBE_TEXT" ] && [ -z "$2" ] || fail 13 "Args: $*"
-	[ -n "$PROBE_SECRET" ] || fail 14 Secrets
+	[ "${#PROBE_SECRET}" = "$PROBE_SECRET_LENGTH" ] || fail 14 Secrets
 	IFS= read -r text <"$RUNNERKIT_FILES/dir/plain.txt"
 	[ "$text" = "$PROBE_TEXT" ] || fail 15 "File.Content: $text"
 	IFS= read -r key <"$PROBE_KEY_FILE"
-	[ -n "$key" ] || fail 16 "File.Secret or File.PathEnv"
+	[ "${#key}" = "$PROBE_KEY_LENGTH" ] || fail 16 "File.Secret or File.PathEnv"
 	"$RUNNERKIT_FILES/tool" || fail 17 File.Executable
+	[ -z "$` + managerOnly + `" ] || fail 19 "the Manager's own environment reached the runner"
 	echo "to standard error" >&2
 	echo "variable $PROBE_SECRET"
 	echo "file $key"
@@ -79,8 +82,9 @@ done
 `
 
 // probeCodes explains a failed inspection where there is no log to read.
-const probeCodes = "11: RUNNERKIT_NAME, 12: Env, 13: Args, 14: Secrets, 15: File.Content, " +
-	"16: File.Secret or PathEnv, 17: File.Executable, 18: RUNNERKIT_PORT"
+const probeCodes = "11: RUNNERKIT_NAME, 12: Env, 13: Args, 14: Secrets, which need Reveal, 15: File.Content, " +
+	"16: File.Secret or PathEnv, 17: File.Executable, 18: RUNNERKIT_PORT, " +
+	"19: the Manager's own environment reached the runner"
 
 func (p probe) template(name string) runner.Template {
 	t := runner.Template{
@@ -93,7 +97,10 @@ func (p probe) template(name string) runner.Template {
 	}
 	return t.Merge(runner.Template{
 		Args: []string{awkwardText, ""},
-		Env:  map[string]string{"PROBE_NAME": name, "PROBE_TEXT": awkwardText, "PROBE_LENGTH": fmt.Sprint(len(awkwardText))},
+		Env: map[string]string{
+			"PROBE_NAME": name, "PROBE_TEXT": awkwardText, "PROBE_LENGTH": fmt.Sprint(len(awkwardText)),
+			"PROBE_SECRET_LENGTH": fmt.Sprint(len(probeSecret)), "PROBE_KEY_LENGTH": fmt.Sprint(len(probeKey)),
+		},
 		Files: []runner.File{
 			{Path: "dir/plain.txt", Content: awkwardText + "\n"},
 			{Path: "key", Secret: registration.NewSecret(probeKey), PathEnv: []string{"PROBE_KEY_FILE"}},

@@ -1,9 +1,11 @@
 package runnertest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -38,9 +40,14 @@ type BackendSuite struct {
 // ability that the backend has. It starts about ten small instances under Manager
 // names of its own, and removes them. Its subtests are parallel, so release what
 // they share with t.Cleanup, not defer.
+//
+// It sets PROBE_MANAGER_ONLY in this process, to see that no runner inherits it.
+// It sees only what the backend tells: test for yourself that Remove leaves nothing
+// unlisted and, if there is no [runner.LogReader], that it kills.
 func TestBackend(t *testing.T, suite BackendSuite) {
 	t.Helper()
 	require.NotNil(t, suite.New, "BackendSuite.New is required")
+	require.NoError(t, os.Setenv(managerOnly, "1")) // t.Setenv would forbid a parallel caller.
 	for _, test := range []struct {
 		name string
 		run  func(*backendTrial)
@@ -52,7 +59,8 @@ func TestBackend(t *testing.T, suite BackendSuite) {
 		{"CompletesAnInterruptedStart", (*backendTrial).interruptedStart},
 		{"ReportsAndFreesAFailedStart", (*backendTrial).failedStart},
 		{"StopLetsTheRunnerExit", (*backendTrial).gracefulStop},
-		{"StopSignalsOnceAndRemoveKills", (*backendTrial).signalsOnce},
+		{"StopSignalsOnce", (*backendTrial).signalsOnce},
+		{"OutlivesItsStartUntilRemoveKills", (*backendTrial).removeKills},
 		{"StoppedWhilePendingNeverRuns", (*backendTrial).stopWhilePending},
 		{"KeepsOwnersApart", (*backendTrial).ownersApart},
 		{"GivesAServerAnAddress", (*backendTrial).server},
@@ -94,8 +102,11 @@ func (t *backendTrial) spec(owner runner.Owner, p probe) runner.Spec {
 
 func (t *backendTrial) start(backend runner.Backend, spec runner.Spec) runner.Instance {
 	t.Helper()
-	instance, err := backend.Start(t.ctx(), spec)
+	ctx, cancel := context.WithCancel(t.ctx())
+	instance, err := backend.Start(ctx, spec)
+	cancel() // As a Manager does.
 	require.NoError(t, err, "Start")
+	require.GreaterOrEqual(t, instance.Phase, t.phases[spec.Name], "Start, repeated with one name, must not run the command again")
 	require.Equal(t, spec.Name, instance.Name, "the name that Start returned")
 	require.Equal(t, spec.Labels, instance.Labels, "the labels that Start returned")
 	t.advance(instance)
@@ -143,7 +154,8 @@ func (t *backendTrial) reach(ref runner.Ref, phase runner.Phase) (instance runne
 		}
 		return unless(instance.Phase >= phase, "it is %s", describe(instance))
 	})
-	require.Equal(t, phase, instance.Phase, "the instance is %s", describe(instance))
+	require.Equal(t, phase.String(), instance.Phase.String(),
+		"the instance is %s, though nothing stopped or removed it; it must outlive the context of Start", describe(instance))
 	return instance
 }
 
@@ -191,7 +203,7 @@ func (t *backendTrial) log(backend runner.Backend, ref runner.Ref, opts runner.L
 func (t *backendTrial) listed(backend runner.Backend, owner runner.Owner, names ...string) (all []runner.Instance) {
 	t.Helper()
 	slices.Sort(names)
-	t.await(fmt.Sprintf("List to give %q", names), func() (err error) {
+	t.await(fmt.Sprintf("List to give %q, which is all that Start made and Remove has not freed, ended or not", names), func() (err error) {
 		if all, err = backend.List(t.ctx(), owner); err != nil {
 			return err
 		}

@@ -80,7 +80,7 @@ func (t *backendTrial) readsEndedLog(ref runner.Ref) {
 	want := []string{probeStarted, "to standard error", "variable " + redact.Mask, "file " + redact.Mask, "text " + awkwardText}
 	whole, err := t.log(t.second, ref, runner.LogOptions{})
 	require.NoError(t, err, "Log")
-	require.Subset(t, whole, want, "the log holds both streams, with secrets redacted")
+	require.Subset(t, whole, want, "the log holds both streams, with each of Template.SecretValues replaced by %q, in the next process too", redact.Mask)
 	assert.Equal(t, 1, count(whole, probeStarted), "the command must run once")
 
 	tail, err := t.log(t.second, ref, runner.LogOptions{Tail: 2})
@@ -198,9 +198,28 @@ func (t *backendTrial) signalsOnce() {
 	time.Sleep(quietTime)
 
 	for _, now := range append([]runner.Instance{t.mustLookup(t.second, spec.Ref)}, t.listed(t.second, t.owner, spec.Name)...) {
-		require.Equal(t, runner.PhaseRunning, now.Phase, "a second signal, or a kill within the grace, ended the runner")
+		require.Equal(t, runner.PhaseRunning, now.Phase,
+			"the instance is %s: Stop must signal only if StoppedAt is zero, and must not kill within the grace", describe(now))
 		assert.Equal(t, spec.Labels, now.Labels, "Labels after Stop")
 		assert.WithinDuration(t, stopped.StoppedAt, now.StoppedAt, 0, "StoppedAt is that of the first Stop")
+	}
+	t.remove(t.second, spec.Ref)
+}
+
+// removeKills asks the log whether the command has died, since Lookup may only have forgotten it.
+func (t *backendTrial) removeKills() {
+	spec := t.spec(t.owner, probeStubborn)
+	t.run(spec)
+	time.Sleep(quietTime)
+	t.reach(spec.Ref, runner.PhaseRunning)
+	if logs := t.first.Describe().Logs; logs != nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		stream, err := logs.Log(ctx, spec.Ref, runner.LogOptions{Follow: true})
+		require.NoError(t, err, "Log with Follow")
+		defer stream.Close()
+		require.NoError(t, t.second.Remove(t.ctx(), spec.Ref), "Remove")
+		t.returns("Remove must kill the command, but reading its followed log", func() { _, _ = io.Copy(io.Discard, stream) })
 	}
 	t.remove(t.second, spec.Ref)
 }

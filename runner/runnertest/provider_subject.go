@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -24,6 +25,9 @@ type subject struct {
 	unfollow func()
 }
 
+// credentialName matches the variables whose name says that they hold a credential.
+var credentialName = regexp.MustCompile(`(?i)(^|_)(token|secret|password)$`)
+
 // register also checks that the enrollment keeps its secrets secret.
 func (t *providerTrial) register(job string, reusable bool) *subject {
 	t.Helper()
@@ -39,7 +43,11 @@ func (t *providerTrial) register(job string, reusable bool) *subject {
 		},
 	}
 	s.spec.Network = runner.Network{}
+	s.hides("Enrollment.Credential, which is an ID,", enrollment.Credential)
 	s.hides("the spec, outside Secrets and File.Secret,", s.spec)
+	for name := range enrollment.Runner.Env {
+		require.False(t, credentialName.MatchString(name), "Register gave %s in Env, which is shown in logs and specs: put it in Secrets", name)
+	}
 	return s
 }
 
@@ -129,7 +137,7 @@ func (s *subject) becomeBusy() {
 	s.reach("the runner to be busy", func(r runner.Registration) bool {
 		return r.Presence == runner.PresenceBusy || r.Presence == runner.PresenceOnline
 	})
-	s.t.demand("the job to count as running or bound, and only once", func(d runner.Demand) bool {
+	s.t.demand("a job that a runner has to count once, in Demand.Running or Bound and not in Waiting", func(d runner.Demand) bool {
 		return d.Waiting == 0 && (jobsIn(d) == 1 || jobsIn(d) == 0 && s.spec.Labels.Job != "")
 	})
 	s.WasBusy = true
@@ -181,8 +189,20 @@ func (s *subject) retire(provider runner.Provider, view func() runner.Runner) {
 			require.False(s.t, s.Ended, "RetireStopFirst for a runner that has ended")
 			s.stop()
 		}
-		return unless(err == nil && answer == runner.RetireRemoved, "it answers %d, %v", answer, err)
+		return unless(err == nil && answer == runner.RetireRemoved, "it answers %s, %v", nameOf(answer), err)
 	})
+}
+
+func nameOf(answer runner.Retirement) string {
+	switch answer {
+	case runner.RetireRemoved:
+		return "RetireRemoved"
+	case runner.RetireBusy:
+		return "RetireBusy"
+	case runner.RetireStopFirst:
+		return "RetireStopFirst"
+	}
+	return "nothing"
 }
 
 func (s *subject) known() runner.Runner { return s.Runner }
@@ -215,6 +235,6 @@ func (s *subject) dismantle() (verdict runner.Verdict) {
 	require.NoError(t, t.service.Backend.Remove(t.ctx(), s.Ref), "Remove")
 	s.retire(t.service.Provider, s.known)
 	_, err := t.service.Provider.Lookup(t.ctx(), s.Runner)
-	require.ErrorIs(t, err, runner.ErrNotFound, "Lookup after RetireRemoved")
+	require.ErrorIs(t, err, runner.ErrNotFound, "Lookup after RetireRemoved: Retire must delete the registration of an ended runner too")
 	return verdict
 }

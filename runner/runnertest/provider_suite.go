@@ -151,7 +151,7 @@ func (t *providerTrial) queue() (bound string, finish func()) {
 func (t *providerTrial) listed(provider runner.Provider, owner runner.Owner, names ...string) (all []runner.Registration) {
 	t.Helper()
 	slices.Sort(names)
-	t.await(fmt.Sprintf("List to give %q", names), func() (err error) {
+	t.await(fmt.Sprintf("List to give %q, which is all that was registered and not retired, connected or not", names), func() (err error) {
 		if all, err = provider.List(t.ctx(), owner); err != nil {
 			return err
 		}

@@ -1,6 +1,8 @@
 package runnertest
 
 import (
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -38,7 +40,7 @@ func (t *providerTrial) unknownRunner() {
 		assert.ErrorIs(t, err, runner.ErrNotFound, "Lookup")
 		answer, err := t.service.Provider.Retire(t.ctx(), r)
 		require.NoError(t, err, "Retire, with Ended %t", ended)
-		assert.Equal(t, runner.RetireRemoved, answer, "Retire, with Ended %t", ended)
+		assert.Equal(t, "RetireRemoved", nameOf(answer), "Retire of an unknown runner, with Ended %t", ended)
 	}
 	t.leavesNothing()
 }
@@ -183,8 +185,8 @@ func (s *subject) askToLeave(provider runner.Provider, r runner.Runner) {
 	s.t.Helper()
 	answer, err := provider.Retire(s.t.ctx(), r)
 	require.NoError(s.t, err, "Retire of a busy runner")
-	require.Contains(s.t, []runner.Retirement{runner.RetireBusy, runner.RetireStopFirst}, answer,
-		"Retire of a busy runner must answer RetireBusy or RetireStopFirst")
+	require.Contains(s.t, []string{"RetireBusy", "RetireStopFirst"}, nameOf(answer),
+		"Retire of a busy runner (Adopted %t) must ask the service, not Runner.WasBusy or this process's memory", r.Adopted)
 	if answer == runner.RetireStopFirst {
 		s.stop()
 	}
@@ -193,6 +195,17 @@ func (s *subject) askToLeave(provider runner.Provider, r runner.Runner) {
 func (t *providerTrial) retiresKilled() {
 	s, _ := t.busyAfterALook()
 	require.NoError(t, t.service.Backend.Remove(t.ctx(), s.Ref), "Remove")
+	time.Sleep(quietTime)
+	s.refresh()
+	t.await("List to give the registration of a dead runner, which would otherwise leak", func() error {
+		found, err := t.service.Next.Lookup(t.ctx(), s.adopted())
+		if isNotFound(err) {
+			return nil
+		}
+		all, listErr := t.service.Next.List(t.ctx(), t.owner)
+		listed := slices.ContainsFunc(all, func(r runner.Registration) bool { return r.Name == s.Name })
+		return errors.Join(err, listErr, unless(listed, "Lookup gives %+v, but List %+v", found, all))
+	})
 	if outcome := s.dismantle().Outcome; outcome != nil {
 		assert.NotEqual(t, runner.ResultSucceeded, outcome.Result, "the result of a job whose runner was killed")
 	}

@@ -36,7 +36,9 @@ type trial struct {
 func runTrial(t *testing.T, name string, timeout time.Duration, virtual bool, body func(trial)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
+		var skipped bool
 		run := func(t *testing.T) {
+			defer func() { skipped = t.Skipped() }()
 			owner := runner.Owner{Manager: "suite-" + strings.ToLower(rand.Text()[:8]), Pool: "a"}
 			body(trial{T: t, timeout: cmp.Or(timeout, defaultTimeout), owner: owner})
 		}
@@ -44,6 +46,9 @@ func runTrial(t *testing.T, name string, timeout time.Duration, virtual bool, bo
 			synctest.Test(t, run)
 		} else {
 			run(t)
+		}
+		if skipped {
+			t.SkipNow() // A skip inside a bubble would show as a pass.
 		}
 	})
 }
