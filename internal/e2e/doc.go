@@ -4,4 +4,6 @@
 // They always run on the process backend, and on Docker and Kubernetes when asked
 // to: see package testbed. Each provider has a test file here, and a role in the
 // program in directory standin.
+//
+// The soak, in the files named soak*, drives runnerd itself, and needs Linux.
 package e2e

@@ -13,7 +13,7 @@ import (
 // whose lists take most of a call's deadline would never shrink.
 func TestABacklogOfTokensIsClearedAlthoughItsListTakesMostOfTheDeadline(t *testing.T) {
 	inWorld(t, terraformtest.Config{Latency: 8 * time.Second}, func(w *world) {
-		crashed := w.provider(terraform.PoolConfig{})
+		crashed := w.provider(terraform.AgentPoolConfig{})
 		for range 600 {
 			w.register(crashed)
 		}
