@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/runnerkit/runnerkit/internal/viewtest"
 	"github.com/runnerkit/runnerkit/providers/fake"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/dashboard"
-	"github.com/runnerkit/runnerkit/runner/internal/viewtest"
 )
 
 var screenshot = flag.String("screenshot", "", "write a picture of the dashboard to this PNG file")

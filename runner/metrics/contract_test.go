@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/runnerkit/runnerkit/internal/viewtest"
 	"github.com/runnerkit/runnerkit/runner"
-	"github.com/runnerkit/runnerkit/runner/internal/viewtest"
 	"github.com/runnerkit/runnerkit/runner/metrics"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 )

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/runnerkit/runnerkit/internal/viewtest"
 	"github.com/runnerkit/runnerkit/providers/fake"
 	"github.com/runnerkit/runnerkit/runner"
-	"github.com/runnerkit/runnerkit/runner/internal/viewtest"
 	"github.com/runnerkit/runnerkit/runner/metrics"
 	"github.com/runnerkit/runnerkit/runner/runnertest"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"

@@ -17,9 +17,9 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.uber.org/goleak"
 
+	"github.com/runnerkit/runnerkit/internal/viewtest"
 	"github.com/runnerkit/runnerkit/providers/fake"
 	"github.com/runnerkit/runnerkit/runner"
-	"github.com/runnerkit/runnerkit/runner/internal/viewtest"
 	"github.com/runnerkit/runnerkit/runner/runnertest"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 	"github.com/runnerkit/runnerkit/runner/tracing"
