@@ -138,7 +138,10 @@ func TestOnKubernetesDoctorNamesAnInvalidTemplateAndTheWrongImage(t *testing.T) 
     backend: {kubernetes: {`+cluster+`, podTemplate: {spec: {serviceAccountName: default}}}}
     runner: {image: "`+image+`"}`+withToken)
 
-	out := s.doctor(1)
+	// In this process, the backends' idle connections would outlive the test.
+	doctor, printed := spawn(t, nil, "doctor", "--config", s.path)
+	require.EqualError(t, doctor.Wait(), "exit status 1", "%s", printed)
+	out := printed.String()
 	assert.Regexp(t, `✗ linux: .*\n.*invalid_spec.*(\n  .*)*undefined`, out)
 	assert.Regexp(t, `(?s)✗ tofu: a trial runner.*bad_command.*`+image+`.*\| unknown flag: --grpc-port`, out)
 	ns.AwaitEmpty(t)
