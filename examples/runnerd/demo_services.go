@@ -25,8 +25,8 @@ func standInCommand() *cobra.Command {
 	for name, play := range map[string]func(){
 		"github":          githubtest.StandIn{}.Main,
 		"github-outdated": githubtest.StandIn{Version: outdatedVersion}.Main,
-		"terraform":       terraformtest.AgentMain,
-		"scalr":           scalrtest.AgentMain,
+		"terraform":       terraformtest.StandIn{}.Main,
+		"scalr":           scalrtest.StandIn{}.Main,
 	} {
 		cmd.AddCommand(&cobra.Command{Use: name, DisableFlagParsing: true, Run: func(_ *cobra.Command, args []string) {
 			os.Args = append([]string{name}, args...)
@@ -113,7 +113,7 @@ func jobTime() time.Duration { return 2*time.Second + rand.N(6*time.Second) }
 func (s *services) queueBuild(name string, fails bool) {
 	job := githubtest.Job{Repository: []string{"acme/app", "acme/site"}[rand.N(2)], Name: name, Labels: []string{"linux"}, Duration: jobTime()}
 	if fails {
-		job.Fails, job.Output = true, []string{"--- FAIL: TestCheckout (0.02s)", "    checkout_test.go:41: total is 1999, want 2000"}
+		job.Fail, job.Output = true, []string{"--- FAIL: TestCheckout (0.02s)", "    checkout_test.go:41: total is 1999, want 2000"}
 	}
 	s.github.Queue(job)
 }

@@ -50,7 +50,7 @@ func TestDoctorLetsItsRunnerFinishAJob(t *testing.T) {
 	run := s.terraform.Queue(terraformtest.Run{AgentPool: "infra", PlanOnly: true, Hold: true})
 	out, status := begin(t.Context(), "doctor", "--config", s.path)
 	out.await(t, "has taken a job")
-	s.terraform.Release(run)
+	s.terraform.Finish(run)
 	require.Equal(t, 0, <-status, "%s", out)
 	assert.Equal(t, "planned_and_finished", s.terraform.RunState(run).Status)
 	s.assertClean()
@@ -60,7 +60,7 @@ func TestDoctorClearsUpAfterOneThatWasKilled(t *testing.T) {
 	s := newSite(t, strings.Replace(infraPool, "$SELF, stand-in, terraform", "sleep, 600", 1))
 	killed, out := spawn(t, nil, "doctor", "--config", s.path)
 	out.await(t, "starting a trial runner")
-	eventually(t, func(t *assert.CollectT) { assert.Equal(t, 1, s.terraform.Stats().Tokens) })
+	eventually(t, func(t *assert.CollectT) { assert.Equal(t, 1, s.terraform.Record().Tokens) })
 	require.NoError(t, killed.Process.Kill())
 	require.Error(t, killed.Wait())
 

@@ -125,7 +125,7 @@ func TestAFailedJobReachesMetricsAndTheCollector(t *testing.T) {
 	t.Cleanup(collector.Close)
 	s.configure(linuxPool + "\ntracing: {endpoint: '" + collector.URL + "'}")
 	d := s.start()
-	s.github.Queue(githubtest.Job{Labels: []string{"linux"}, Fails: true})
+	s.github.Queue(githubtest.Job{Labels: []string{"linux"}, Fail: true})
 	spans.await(t, `\{[0-9a-f]{32} [0-9a-f]{16} \d{19} \{2\} .*\{error.type \{job_failed\}\}`)
 	require.Regexp(t, `runnerkit_\w+\{cause="job_failed".*\} 1`, request(d.servers[0], "GET", "/metrics", "").Body.String())
 }

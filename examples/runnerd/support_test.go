@@ -228,7 +228,7 @@ func awaitGitHub(t *testing.T, server *githubtest.Server, done func(githubtest.R
 // assertClean checks that no job was killed, and that nothing is left anywhere.
 func (s *site) assertClean() {
 	s.t.Helper()
-	github, terraform, scalr := s.github.Record(), s.terraform.Stats(), s.scalr.Stats()
+	github, terraform, scalr := s.github.Record(), s.terraform.Record(), s.scalr.Record()
 	assert.Zero(s.t, github.Killed+terraform.RunsLost+scalr.RunsLost, "jobs killed")
 	assert.Empty(s.t, github.Runners)
 	assert.Empty(s.t, github.Mistakes)

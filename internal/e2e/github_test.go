@@ -85,7 +85,7 @@ func TestGitHubJobsRunAndAFailedOneIsReported(t *testing.T) {
 		g.pool.Max = 2
 		m := g.run(g.pool)
 		g.queue(2, githubtest.Job{})
-		failing := g.queue(1, githubtest.Job{Name: "lint", Fails: true, Output: []string{"3 problems found"}})[0]
+		failing := g.queue(1, githubtest.Job{Name: "lint", Fail: true, Output: []string{"3 problems found"}})[0]
 		g.awaitDone(3)
 
 		pool := g.awaitPool(m, "the pool is empty", func(p runner.PoolStatus) bool { return len(p.Runners) == 0 && p.Desired == 0 })

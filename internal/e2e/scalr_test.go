@@ -55,7 +55,7 @@ func (s scalrAgents) queue(runs int, planOnly bool, duration time.Duration) {
 
 func (s scalrAgents) hold() (started func() bool, release func()) {
 	run := s.Queue(scalrtest.Run{AgentPool: scalrAgentPool, PlanOnly: true, Hold: true})
-	return func() bool { return s.RunState(run).Status == "planning" }, func() { s.Release(run) }
+	return func() bool { return s.RunState(run).Status == "planning" }, func() { s.Finish(run) }
 }
 
 func (s scalrAgents) idleAgents() (names []string) {
@@ -68,10 +68,10 @@ func (s scalrAgents) idleAgents() (names []string) {
 }
 
 func (s scalrAgents) record() agentRecord {
-	stats := s.Stats()
+	record := s.Record()
 	return agentRecord{
-		Runs: stats.Runs, RunsEnded: stats.RunsEnded, RunsLost: stats.RunsLost,
-		Tokens: stats.Tokens, Agents: stats.Agents, TokensMade: stats.Calls["create_token"],
+		Runs: record.Runs, RunsEnded: record.RunsEnded, RunsLost: record.RunsLost,
+		Tokens: record.Tokens, Agents: record.Agents, TokensMade: record.Calls["create_token"],
 	}
 }
 

@@ -121,7 +121,7 @@ func (s soakTerraform) pool(url string) soakPool {
 func (s soakTerraform) queue(duration time.Duration, held bool) soakJob {
 	id := s.Queue(terraformtest.Run{AgentPool: s.name, PlanOnly: true, Duration: duration, Hold: held})
 	return soakJob{
-		release: func() { s.Release(id) },
+		release: func() { s.Finish(id) },
 		fate: func() fate {
 			run := s.RunState(id)
 			plan := run.Jobs[0]
@@ -131,7 +131,7 @@ func (s soakTerraform) queue(duration time.Duration, held bool) soakJob {
 }
 
 func (s soakTerraform) remains(drained bool) (names []string) {
-	for _, token := range s.Tokens(s.name) {
+	for _, token := range s.AgentTokens(s.name) {
 		if drained || !s.rotating {
 			names = append(names, "the token "+token.Description)
 		}
@@ -159,7 +159,7 @@ func (soakScalr) pool(url string) soakPool {
 func (s soakScalr) queue(duration time.Duration, held bool) soakJob {
 	id := s.Queue(scalrtest.Run{AgentPool: "scalr", PlanOnly: true, Duration: duration, Hold: held})
 	return soakJob{
-		release: func() { s.Release(id) },
+		release: func() { s.Finish(id) },
 		fate: func() fate {
 			run := s.RunState(id)
 			plan := run.Jobs[0]
@@ -169,7 +169,7 @@ func (s soakScalr) queue(duration time.Duration, held bool) soakJob {
 }
 
 func (s soakScalr) remains(bool) (names []string) {
-	for _, token := range s.Tokens("scalr") {
+	for _, token := range s.AgentTokens("scalr") {
 		names = append(names, "the token "+token.Description)
 	}
 	for _, agent := range s.Agents("scalr") {

@@ -50,7 +50,7 @@ func (s terraformAgents) queue(runs int, planOnly bool, duration time.Duration) 
 
 func (s terraformAgents) hold() (started func() bool, release func()) {
 	run := s.Queue(terraformtest.Run{AgentPool: terraformAgentPool, PlanOnly: true, Hold: true})
-	return func() bool { return s.RunState(run).Status == "planning" }, func() { s.Release(run) }
+	return func() bool { return s.RunState(run).Status == "planning" }, func() { s.Finish(run) }
 }
 
 func (s terraformAgents) idleAgents() (names []string) {
@@ -63,10 +63,10 @@ func (s terraformAgents) idleAgents() (names []string) {
 }
 
 func (s terraformAgents) record() agentRecord {
-	stats := s.Stats()
+	record := s.Record()
 	return agentRecord{
-		Runs: stats.Runs, RunsEnded: stats.RunsEnded, RunsLost: stats.RunsLost,
-		Tokens: stats.Tokens, Agents: stats.Agents, TokensMade: stats.Calls["create_token"],
+		Runs: record.Runs, RunsEnded: record.RunsEnded, RunsLost: record.RunsLost,
+		Tokens: record.Tokens, Agents: record.Agents, TokensMade: record.Calls["create_token"],
 	}
 }
 

@@ -349,7 +349,7 @@ func TestRunnerThatOutlivesItsRecordIsReplaced(t *testing.T) {
 func TestPollingAloneKeepsTheLogOfAFailedJob(t *testing.T) {
 	inWorld(t, githubtest.Config{}, func(w world) {
 		status := w.manage(runner.Pool{Provider: w.poller(w.client(github.Config{}), "linux")})
-		w.server.Queue(githubtest.Job{Labels: linux, Duration: 70 * time.Second, Fails: true, Output: []string{"3 problems found"}})
+		w.server.Queue(githubtest.Job{Labels: linux, Duration: 70 * time.Second, Fail: true, Output: []string{"3 problems found"}})
 		w.pass(5 * time.Minute)
 		failures := status("linux").Failures
 		require.Len(w, failures, 1)

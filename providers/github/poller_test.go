@@ -136,7 +136,7 @@ func TestPollingAloneFindsTheJobAndItsOutcome(t *testing.T) {
 	inWorld(t, githubtest.Config{}, func(w world) {
 		p := w.poller(w.client(github.Config{}), "linux")
 		v := w.watch(p, 5)
-		id := w.server.Queue(githubtest.Job{Labels: linux, Name: "test", Workflow: "CI", Hold: true, Fails: true})[0]
+		id := w.server.Queue(githubtest.Job{Labels: linux, Name: "test", Workflow: "CI", Hold: true, Fail: true})[0]
 		w.connect(p)
 		require.Equal(w, runner.Demand{Running: 1}, w.demand(p, owner))
 		job := w.list(p)[0].Job

@@ -21,7 +21,7 @@ func TestScaleSetReportsAJobFromQueueToOutcome(t *testing.T) {
 	inWorld(t, githubtest.Config{}, func(w world) {
 		p := w.scaleSet()
 		v := w.watch(p, 5)
-		id := w.server.Queue(githubtest.Job{Labels: linux, Name: "test", Workflow: "CI", Hold: true, Fails: true})[0]
+		id := w.server.Queue(githubtest.Job{Labels: linux, Name: "test", Workflow: "CI", Hold: true, Fail: true})[0]
 		assert.Equal(w, runner.Demand{Waiting: 1}, *v.news().Demand)
 
 		r := w.connect(p)

@@ -218,15 +218,7 @@ func (v *watcher) news() runner.ProviderNews {
 // backend plays each runner with a stand-in, which change may alter first.
 func (w world) backend(change func(*githubtest.StandIn)) *runnertest.Backend {
 	play := func(ctx context.Context, p *runnertest.Process) int {
-		standIn := githubtest.StandIn{
-			Env: map[string]string{}, Transport: w.server.Transport(), Stdout: p.Output, Stderr: p.Output,
-		}
-		for name := range p.Spec.Env {
-			standIn.Env[name] = p.Getenv(name)
-		}
-		for name := range p.Spec.Secrets {
-			standIn.Env[name] = p.Getenv(name)
-		}
+		standIn := githubtest.StandIn{Getenv: p.Getenv, Transport: w.server.Transport(), Stdout: p.Output, Stderr: p.Output}
 		if change != nil {
 			change(&standIn)
 		}

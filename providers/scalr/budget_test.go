@@ -29,7 +29,7 @@ const (
 func metered() scalrtest.Config { return scalrtest.Config{Latency: apiLatency, RequestsPerMinute: 500} }
 
 func (w *world) totalCalls() (total int) {
-	for _, count := range w.server.Stats().Calls {
+	for _, count := range w.server.Record().Calls {
 		total += count
 	}
 	return total
@@ -80,7 +80,7 @@ func TestTenBusyPoolsShareOnePollAndDrawNo429(t *testing.T) {
 		m := w.manage(pools...)
 		w.awaitRuns(10 * time.Minute)
 		w.drainsClean(m)
-		assert.Zero(w, w.server.Stats().RateLimited)
+		assert.Zero(w, w.server.Record().RateLimited)
 		assert.Less(w, w.calls("list_runs"), int(time.Since(began)/(2*time.Second)))
 		for _, pool := range m.Status().Pools {
 			assert.Empty(w, pool.Failures)
@@ -115,7 +115,7 @@ func TestALimitBelowTheClientsOwnOnlySlowsThePool(t *testing.T) {
 		w.queue(40, scalrtest.Run{PlanOnly: true, Duration: 10 * time.Second})
 		w.awaitRuns(20 * time.Minute)
 		w.drainsClean(m)
-		assert.Positive(w, w.server.Stats().RateLimited)
+		assert.Positive(w, w.server.Record().RateLimited)
 	})
 }
 
@@ -126,7 +126,7 @@ func TestCallsInAnIdleHour(t *testing.T) {
 			w.config.IdlePollInterval = interval
 			w.manage(runner.Pool{})
 			time.Sleep(time.Hour)
-			w.Logf("IdlePollInterval %s: %d calls: %v", interval, w.totalCalls(), w.server.Stats().Calls)
+			w.Logf("IdlePollInterval %s: %d calls: %v", interval, w.totalCalls(), w.server.Record().Calls)
 			assert.InEpsilon(w, want, w.totalCalls(), 0.03)
 		})
 	}
@@ -142,13 +142,13 @@ func (w *world) serveRuns(mode string, size, count int, duration time.Duration) 
 	m, began := w.manage(runner.Pool{Provider: provider, Max: size, Reusable: mode == "Reusable"}), time.Now()
 	for queued := 0; queued < count; queued += size {
 		w.queue(size, scalrtest.Run{PlanOnly: true, Duration: duration})
-		w.await("a short queue", 10*time.Minute, func() bool { return w.server.Stats().RunsEnded >= queued })
+		w.await("a short queue", 10*time.Minute, func() bool { return w.server.Record().RunsEnded >= queued })
 	}
 	w.awaitRuns(10 * time.Minute)
 	w.drainsClean(m)
 	calls, perHour = float64(w.totalCalls())/float64(count), float64(count)/time.Since(began).Hours()
-	w.Logf("%d jobs: %.1f calls each, %.0f an hour: %v", count, calls, perHour, w.server.Stats().Calls)
-	assert.Zero(w, w.server.Stats().RateLimited)
+	w.Logf("%d jobs: %.1f calls each, %.0f an hour: %v", count, calls, perHour, w.server.Record().Calls)
+	assert.Zero(w, w.server.Record().RateLimited)
 	assert.Empty(w, m.pool().Failures)
 	return calls, perHour
 }

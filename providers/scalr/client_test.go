@@ -60,7 +60,7 @@ func TestAnAgentDrainsAndGetsOnlyItsOwnToken(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		provider := w.provider(scalr.AgentPoolConfig{})
 		r, enrollment := w.register(provider)
-		template, token := provider.Describe().Runner.Merge(enrollment.Runner), w.server.Tokens(infra)[0]
+		template, token := provider.Describe().Runner.Merge(enrollment.Runner), w.server.AgentTokens(infra)[0]
 		assert.Equal(w, map[string]string{
 			"SCALR_URL": address, "SCALR_AGENT_NAME": r.Name, "SCALR_AGENT_DRIVER": "local", "SCALR_AGENT_LOG_FORMAT": "json",
 			"SCALR_AGENT_SINGLE": "true", "SCALR_AGENT_CONCURRENCY": "1",
@@ -130,7 +130,7 @@ func TestAnAgentPoolThatIsMadeAnewIsFollowed(t *testing.T) {
 		w.server.DeleteAgentPool(infra)
 		w.server.AddAgentPool(infra)
 		w.register(provider)
-		assert.Len(w, w.server.Tokens(infra), 1)
+		assert.Len(w, w.server.AgentTokens(infra), 1)
 	})
 }
 
@@ -177,7 +177,7 @@ func TestThePreflightNamesTheFault(t *testing.T) {
 	}
 	for want, spoil := range map[string]func(*world){
 		"wrong, expired or revoked":     func(w *world) { w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.Revoked) },
-		"is an agent pool's token":      func(w *world) { w.config.Token = registration.FromValue(w.server.AddToken(infra, "").Secret) },
+		"is an agent pool's token":      func(w *world) { w.config.Token = registration.FromValue(w.server.AddAgentToken(infra, "").Secret) },
 		"Check the account's URL":       func(w *world) { w.config.URL += "/wrong" },
 		"cross the network unencrypted": func(w *world) { w.config.URL = "http://acme.scalr.test" },
 		"permission to read agent":      func(w *world) { w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.ReadRuns) },
@@ -208,7 +208,7 @@ func TestTheAPITokenCanBeSwappedWithNoRestart(t *testing.T) {
 		w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.Revoked)
 		require.NoError(w, os.WriteFile(path, []byte("next\n"), 0o600))
 		w.register(provider)
-		assert.Len(w, w.server.Tokens(infra), 1)
+		assert.Len(w, w.server.AgentTokens(infra), 1)
 	})
 }
 
@@ -246,8 +246,8 @@ func TestATokenThatCannotBeReadIsNeitherShownNorRequestedAgain(t *testing.T) {
 		w.replace(`"type":"access-tokens"`, `"type":"other"`)
 		_, err := w.provider(scalr.AgentPoolConfig{}).Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
 		require.Error(w, err)
-		require.Len(w, w.server.Tokens(infra), 1)
-		assert.NotContains(w, err.Error(), w.server.Tokens(infra)[0].Secret)
+		require.Len(w, w.server.AgentTokens(infra), 1)
+		assert.NotContains(w, err.Error(), w.server.AgentTokens(infra)[0].Secret)
 	})
 }
 

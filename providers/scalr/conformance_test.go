@@ -26,10 +26,10 @@ func TestConforms(t *testing.T) {
 					Provider: w.provider(test.pool), Next: w.provider(test.pool), Backend: w.backend,
 					Queue: func() func() {
 						id := w.queue(1, scalrtest.Run{Hold: true, NeedsApproval: true})[0]
-						return func() { w.server.Release(id) }
+						return func() { w.server.Finish(id) }
 					},
 					Left: func() (left []string) {
-						for _, token := range w.server.Tokens(infra) {
+						for _, token := range w.server.AgentTokens(infra) {
 							left = append(left, token.Description)
 						}
 						for _, agent := range w.server.Agents(infra) {

@@ -139,7 +139,7 @@ func TestAKilledAgentsRecordAndTokenAreDeleted(t *testing.T) {
 		w.backend.Kill(killed.Name, nil)
 		w.await("only the next agent", 3*time.Minute, func() bool {
 			agents := w.server.Agents(infra)
-			return len(agents) == 1 && agents[0].ID != killed.ID && len(w.server.Tokens(infra)) == 1
+			return len(agents) == 1 && agents[0].ID != killed.ID && len(w.server.AgentTokens(infra)) == 1
 		})
 		w.drainsClean(m)
 	})
@@ -150,8 +150,8 @@ func TestATokenThatSomeoneElseDeletedIsNamedAsTheCause(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		m := w.manage(runner.Pool{})
 		w.awaitStatus(w.queue(1, scalrtest.Run{Hold: true})[0], "planning")
-		token := w.server.Tokens(infra)[0]
-		w.server.DeleteToken(token.ID)
+		token := w.server.AgentTokens(infra)[0]
+		w.server.DeleteAgentToken(token.ID)
 		failure := w.awaitFailure(m, time.Minute)
 		assert.Equal(w, runner.CauseCredentialRejected, failure.Cause)
 		assert.NotContains(w, fmt.Sprint(failure)+strings.Join(failure.LogTail, "")+w.log.String(), token.Secret)
@@ -167,7 +167,7 @@ func TestOtherPeoplesAgentsAndTokensOutlastADrain(t *testing.T) {
 		w.awaitRuns(2 * time.Minute)
 		require.NoError(w, m.Drain(w.Context()))
 		assert.Equal(w, 2, w.backend.Tally(owner).Peak)
-		assert.Len(w, w.server.Tokens(infra), 1)
+		assert.Len(w, w.server.AgentTokens(infra), 1)
 		assert.Len(w, w.server.Agents(infra), 1)
 	})
 }
@@ -203,7 +203,7 @@ func TestAnOutageIsShownAndKillsNoRun(t *testing.T) {
 					assert.NotNil(w, m.pool().Problem)
 					mend()
 					time.Sleep(2 * time.Minute)
-					w.server.Release(long)
+					w.server.Finish(long)
 					w.awaitRuns(10 * time.Minute)
 					w.drainsClean(m)
 				})
@@ -221,17 +221,17 @@ func TestARotationMovesAgentsOverAsTheyComeFree(t *testing.T) {
 		w.await("a busy and an idle agent", time.Minute, func() bool {
 			return m.pool().Count(runner.StateBusy) == 1 && m.pool().Count(runner.StateIdle) == 1
 		})
-		require.Len(w, w.server.Tokens(infra), 1)
-		old := w.server.Tokens(infra)[0].ID
+		require.Len(w, w.server.AgentTokens(infra), 1)
+		old := w.server.AgentTokens(infra)[0].ID
 
 		provider.Rotate()
 		time.Sleep(5 * time.Minute)
-		assert.Len(w, w.server.Tokens(infra), 2)
+		assert.Len(w, w.server.AgentTokens(infra), 2)
 		for _, agent := range w.server.Agents(infra) {
 			assert.Equal(w, agent.Status == "busy", agent.Token == old)
 		}
-		w.server.Release(run)
-		w.await("the old token to go", 2*time.Minute, func() bool { return w.server.Tokens(infra)[0].ID != old })
+		w.server.Finish(run)
+		w.await("the old token to go", 2*time.Minute, func() bool { return w.server.AgentTokens(infra)[0].ID != old })
 		w.drainsClean(m)
 	})
 }

@@ -136,7 +136,7 @@ func TestABadDeliveryIsRefusedWithNoCallToScalr(t *testing.T) {
 		for _, source := range []registration.Source{nil, registration.FromValue(" ")} {
 			assert.Equal(w, http.StatusServiceUnavailable, deliver(provider.WebhookHandler(source), http.MethodPost, "", task))
 		}
-		assert.Empty(w, w.server.Stats().Calls)
+		assert.Empty(w, w.server.Record().Calls)
 		assert.Empty(w, w.demand(provider).Bound)
 		assert.NotContains(w, w.log.String(), secret[1:])
 		assert.Contains(w, w.problems(provider)[0], "is not serverless")

@@ -18,6 +18,6 @@ func TestABacklogOfTokensIsClearedAlthoughItsListTakesMostOfTheDeadline(t *testi
 			w.register(crashed)
 		}
 		w.manage(runner.Pool{})
-		w.await("the tokens to be deleted", 30*time.Minute, func() bool { return w.server.Stats().Tokens == 0 })
+		w.await("the tokens to be deleted", 30*time.Minute, func() bool { return w.server.Record().Tokens == 0 })
 	})
 }

@@ -55,7 +55,7 @@ func TestAPoolAtZeroHasAnAgentOnARunWithinThreeSecondsAtTheMedian(t *testing.T) 
 				w.Logf("least %s, median %s, most %s", waits[0], waits[50], waits[99])
 				assert.GreaterOrEqual(w, waits[0], agentBoot, "each run met a pool with no agent")
 				assert.Less(w, waits[50], 3*time.Second)
-				assert.Zero(w, w.server.Stats().RateLimited)
+				assert.Zero(w, w.server.Record().RateLimited)
 				w.drainsClean(m)
 			})
 		})
@@ -75,7 +75,7 @@ func TestTenBusyPoolsDrawNo429(t *testing.T) {
 		m := w.manage(pools...)
 		w.awaitRuns(10 * time.Minute)
 		w.drainsClean(m)
-		assert.Zero(w, w.server.Stats().RateLimited)
+		assert.Zero(w, w.server.Record().RateLimited)
 	})
 }
 
@@ -93,7 +93,7 @@ func TestCallsInAnIdleHour(t *testing.T) {
 			w.config.IdlePollInterval = interval
 			w.manage(runner.Pool{})
 			time.Sleep(time.Hour)
-			calls := w.server.Stats().Calls
+			calls := w.server.Record().Calls
 			w.Logf("IdlePollInterval %s: %d calls: %v", interval, totalOf(calls), calls)
 			assert.InEpsilon(w, want, totalOf(calls), 0.02)
 		})
@@ -105,15 +105,15 @@ func (w *world) serveRuns(pool runner.Pool, count int, duration time.Duration) m
 	m := w.manage(pool)
 	for queued := 0; queued < count; queued += pool.Max {
 		w.queue(pool.Max, terraformtest.Run{PlanOnly: true, Duration: duration})
-		w.await("a short queue", 5*time.Minute, func() bool { return w.server.Stats().RunsEnded >= queued-pool.Max })
+		w.await("a short queue", 5*time.Minute, func() bool { return w.server.Record().RunsEnded >= queued-pool.Max })
 	}
 	w.awaitRuns(5 * time.Minute)
 	w.drainsClean(m)
-	stats := w.server.Stats()
-	assert.Zero(w, stats.RateLimited)
+	record := w.server.Record()
+	assert.Zero(w, record.RateLimited)
 	assert.Empty(w, m.pool().Failures)
-	w.Logf("%d jobs: %.1f calls each: %v", count, float64(totalOf(stats.Calls))/float64(count), stats.Calls)
-	return stats.Calls
+	w.Logf("%d jobs: %.1f calls each: %v", count, float64(totalOf(record.Calls))/float64(count), record.Calls)
+	return record.Calls
 }
 
 func TestCallsForEachJob(t *testing.T) {

@@ -49,7 +49,7 @@ func TestAnAgentGetsItsNameAndOnlyItsOwnToken(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		provider := w.provider(terraform.AgentPoolConfig{})
 		r, enrollment := w.register(provider)
-		template, token := provider.Describe().Runner.Merge(enrollment.Runner), w.server.Tokens(infra)[0]
+		template, token := provider.Describe().Runner.Merge(enrollment.Runner), w.server.AgentTokens(infra)[0]
 		assert.Equal(w, map[string]string{
 			"TFC_ADDRESS": address, "TFC_AGENT_AUTO_UPDATE": "disabled", "TFC_AGENT_NAME": r.Name, "TFC_AGENT_SINGLE": "true",
 		}, template.Env)
@@ -95,7 +95,7 @@ func TestAnAgentPoolThatIsRenamedOrMadeAnewIsFollowed(t *testing.T) {
 		w.server.DeleteAgentPool(infra)
 		w.server.AddAgentPool(infra)
 		w.register(provider)
-		assert.Len(w, w.server.Tokens(infra), 1)
+		assert.Len(w, w.server.AgentTokens(infra), 1)
 
 		w.queue(1, terraformtest.Run{})
 		w.server.RenameAgentPool(infra, "platform")
@@ -165,7 +165,7 @@ func TestTheAPITokenIsSwappedWithNoRestart(t *testing.T) {
 		w.server.SetAPIToken(terraformtest.DefaultToken, terraformtest.Revoked)
 		require.NoError(w, os.WriteFile(file, []byte("the-next\n"), 0o600))
 		w.register(provider)
-		assert.Len(w, w.server.Tokens(infra), 1)
+		assert.Len(w, w.server.AgentTokens(infra), 1)
 	})
 }
 
@@ -193,7 +193,7 @@ func TestNotificationsWakeThePollOnlyIfSigned(t *testing.T) {
 			w.notify(handler, run, "key")
 			time.Sleep(100 * time.Millisecond)
 		}
-		assert.Zero(w, w.server.Stats().RateLimited, "a flood of notifications stays within the budget")
+		assert.Zero(w, w.server.Record().RateLimited, "a flood of notifications stays within the budget")
 	})
 }
 
@@ -211,7 +211,7 @@ func TestABurstOfStartsStaysWithinTheGeneralLimit(t *testing.T) {
 		for range 200 {
 			require.NoError(w, <-done)
 		}
-		assert.Zero(w, w.server.Stats().RateLimited)
+		assert.Zero(w, w.server.Record().RateLimited)
 		assert.Equal(w, 1, w.calls("list_pools"))
 	})
 }

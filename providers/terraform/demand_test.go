@@ -170,7 +170,7 @@ func TestTenPoolsShareOneBudgetAndEachSeesItsOwnRuns(t *testing.T) {
 				for i := range names {
 					assert.EqualValues(w, i, waiting[i].Load())
 				}
-				assert.Zero(w, w.server.Stats().RateLimited)
+				assert.Zero(w, w.server.Record().RateLimited)
 			})
 		})
 	}

@@ -48,8 +48,8 @@ func (m running) pool() runner.PoolStatus { return m.Status().Pool(infra) }
 func (w *world) awaitRuns(limit time.Duration) {
 	w.Helper()
 	w.await("every run to end", limit, func() bool {
-		stats := w.server.Stats()
-		return stats.RunsEnded == stats.Runs
+		record := w.server.Record()
+		return record.RunsEnded == record.Runs
 	})
 }
 
@@ -70,9 +70,9 @@ func (w *world) drainsClean(m running) {
 	ctx, cancel := context.WithTimeout(w.Context(), time.Hour)
 	defer cancel()
 	require.NoError(w, m.Drain(ctx))
-	stats := w.server.Stats()
-	assert.Zero(w, stats.RunsLost, "runs lost")
-	assert.Zero(w, stats.Tokens, "tokens left")
-	assert.Zero(w, stats.Agents, "agents left")
+	record := w.server.Record()
+	assert.Zero(w, record.RunsLost, "runs lost")
+	assert.Zero(w, record.Tokens, "tokens left")
+	assert.Zero(w, record.Agents, "agents left")
 	assert.Empty(w, w.backend.Instances())
 }

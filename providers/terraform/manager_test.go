@@ -150,8 +150,8 @@ func TestATokenThatSomeoneElseDeletedIsNamedAsTheCause(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		m := w.manage(runner.Pool{})
 		w.awaitStatus(w.queue(1, terraformtest.Run{Hold: true})[0], "planning")
-		token := w.server.Tokens(infra)[0]
-		w.server.DeleteToken(token.ID)
+		token := w.server.AgentTokens(infra)[0]
+		w.server.DeleteAgentToken(token.ID)
 		failure := w.awaitFailure(m, time.Minute)
 		assert.Equal(w, runner.CauseCredentialRejected, failure.Cause)
 		assert.NotContains(w, fmt.Sprint(failure)+strings.Join(failure.LogTail, "")+w.log.String(), token.Secret)
@@ -167,7 +167,7 @@ func TestOtherPeoplesAgentsAndTokensOutlastADrain(t *testing.T) {
 		w.awaitRuns(2 * time.Minute)
 		require.NoError(w, m.Drain(w.Context()))
 		assert.Equal(w, 2, w.backend.Tally(owner).Peak)
-		assert.Len(w, w.server.Tokens(infra), 1)
+		assert.Len(w, w.server.AgentTokens(infra), 1)
 		assert.Len(w, w.server.Agents(infra), 1)
 	})
 }

@@ -41,7 +41,7 @@ func TestAnOutageOfTheAPIIsShownAndKillsNoRun(t *testing.T) {
 					mend()
 				}
 				time.Sleep(2 * time.Minute)
-				w.server.Release(long)
+				w.server.Finish(long)
 				w.awaitRuns(10 * time.Minute)
 				w.drainsClean(m)
 			})

@@ -128,8 +128,8 @@ func TestACrashAtAnyStepOfAnAgentsLifeLosesNoRunAndLeavesNothing(t *testing.T) {
 
 			w.manage(runner.Pool{IdleTimeout: -1})
 			w.await("nothing left, with no drain", 15*time.Minute, func() bool {
-				stats := w.server.Stats()
-				return stats.RunsEnded == 1 && stats.Tokens+stats.Agents+len(w.backend.Instances()) == 0
+				record := w.server.Record()
+				return record.RunsEnded == 1 && record.Tokens+record.Agents+len(w.backend.Instances()) == 0
 			})
 			assert.Equal(w, "applied", w.server.RunState(run).Status)
 		})
@@ -148,7 +148,7 @@ func TestATokenWhoseReplyWasLostIsSweptWhileTheManagerRuns(t *testing.T) {
 			w.awaitRuns(5 * time.Minute)
 			w.await("the sweep", 5*time.Minute, func() bool { return len(w.tokenIDs()) == left })
 			assert.Equal(w, 3, w.calls("create_token"))
-			assert.Zero(w, w.server.Stats().RunsLost)
+			assert.Zero(w, w.server.Record().RunsLost)
 		})
 	}
 }

@@ -65,9 +65,9 @@ func (w *world) useBackend(config runnertest.BackendConfig) {
 
 func standIn(server *terraformtest.Server) runnertest.Program {
 	return runnertest.Func(func(ctx context.Context, p *runnertest.Process) int {
-		return terraformtest.RunAgent(ctx, terraformtest.AgentConfig{
+		return terraformtest.StandIn{
 			Getenv: p.Getenv, Output: p.Output, Signals: p.Signals, Transport: server.Transport(),
-		})
+		}.Run(ctx)
 	})
 }
 
@@ -120,10 +120,10 @@ func (w *world) register(provider runner.Provider) (runner.Runner, runner.Enroll
 
 // startAgent runs an agent with a token of its own, outside any backend, until the test ends.
 func (w *world) startAgent(name string) {
-	env := map[string]string{"TFC_ADDRESS": address, "TFC_AGENT_NAME": name, "TFC_AGENT_TOKEN": w.server.AddToken(infra, "by hand").Secret}
-	go terraformtest.RunAgent(w.Context(), terraformtest.AgentConfig{
+	env := map[string]string{"TFC_ADDRESS": address, "TFC_AGENT_NAME": name, "TFC_AGENT_TOKEN": w.server.AddAgentToken(infra, "by hand").Secret}
+	go terraformtest.StandIn{
 		Getenv: func(name string) string { return env[name] }, Transport: w.server.Transport(),
-	})
+	}.Run(w.Context())
 	synctest.Wait()
 }
 
@@ -138,11 +138,11 @@ func (w *world) watch(provider runner.Provider, report func(runner.ProviderNews)
 func (w *world) await(what string, limit time.Duration, done func() bool) {
 	w.Helper()
 	for deadline := time.Now().Add(limit); !done(); time.Sleep(250 * time.Millisecond) {
-		require.True(w, time.Now().Before(deadline), "waited %s for %s; the server has %+v", limit, what, w.server.Stats())
+		require.True(w, time.Now().Before(deadline), "waited %s for %s; the server has %+v", limit, what, w.server.Record())
 	}
 }
 
-func (w *world) calls(operation string) int { return w.server.Stats().Calls[operation] }
+func (w *world) calls(operation string) int { return w.server.Record().Calls[operation] }
 
 // rewrite makes later clients see the server's answers as edit changes them.
 func (w *world) rewrite(edit func(req *http.Request, header http.Header, body string) string) {

@@ -22,7 +22,7 @@ func (w *world) sweep(provider runner.Provider, runners ...runner.Runner) {
 }
 
 func (w *world) tokenIDs() (ids []string) {
-	for _, token := range w.server.Tokens(infra) {
+	for _, token := range w.server.AgentTokens(infra) {
 		ids = append(ids, token.ID)
 	}
 	return ids
@@ -33,12 +33,12 @@ func TestTokensOfFormat1AreRecognisedAndOthersLeftAlone(t *testing.T) {
 	require.NoError(t, err)
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		for description := range strings.Lines(string(fixture)) {
-			w.server.AddToken(infra, strings.TrimSpace(description))
+			w.server.AddAgentToken(infra, strings.TrimSpace(description))
 		}
 		neighbour := runner.Owner{Manager: "acme", Pool: "infra-b"}
 		var foreign []string
 		for _, description := range []string{"by hand", owner.NewName(), "runnerkit/1 agent " + neighbour.NewName(), "runnerkit/1 shared " + neighbour.NewName()} {
-			foreign = append(foreign, w.server.AddToken(infra, description).ID)
+			foreign = append(foreign, w.server.AddAgentToken(infra, description).ID)
 		}
 		provider := w.provider(terraform.AgentPoolConfig{})
 		found, err := provider.List(w.Context(), owner)
@@ -109,7 +109,7 @@ func TestASharedTokenThatAPersonDeletedIsReplaced(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		provider := w.provider(terraform.AgentPoolConfig{SharedToken: true})
 		r, _ := w.register(provider)
-		w.server.DeleteToken(r.Instance.Labels.Credential)
+		w.server.DeleteAgentToken(r.Instance.Labels.Credential)
 		time.Sleep(time.Second)
 		w.sweep(provider, r)
 		next, _ := w.register(provider)

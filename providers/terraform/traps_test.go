@@ -22,7 +22,7 @@ func TestConstructorsSendNothingAndAHungPingEnds(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		w.server.Inject(terraformtest.Fault{Operation: "ping", Effect: terraformtest.Hang, Times: 1})
 		provider := w.provider(terraform.AgentPoolConfig{})
-		assert.Empty(w, w.server.Stats().Calls)
+		assert.Empty(w, w.server.Record().Calls)
 
 		_, err := provider.Demand(w.Context(), owner)
 		assert.Equal(w, runner.CauseTimedOut, runner.Diagnose(err).Cause)
@@ -80,7 +80,7 @@ func TestATinyRateLimitSlowsCallsAndFailsNone(t *testing.T) {
 		for range 10 {
 			w.register(provider)
 		}
-		assert.Zero(w, w.server.Stats().RateLimited)
+		assert.Zero(w, w.server.Record().RateLimited)
 	})
 }
 
@@ -128,12 +128,12 @@ func TestATokenWhoseReplyWasLostIsNotMadeTwiceAndIsRetired(t *testing.T) {
 			provider, ref := w.provider(terraform.AgentPoolConfig{}), runner.Ref{Owner: owner, Name: owner.NewName()}
 			_, err := provider.Register(w.Context(), runner.Request{Ref: ref})
 			require.ErrorIs(w, err, runner.ErrTemporary)
-			assert.Len(w, w.server.Tokens(infra), 1)
+			assert.Len(w, w.server.AgentTokens(infra), 1)
 
 			answer, err := provider.Retire(w.Context(), runner.Runner{Ref: ref, Ended: true})
 			require.NoError(w, err)
 			assert.Equal(w, runner.RetireRemoved, answer)
-			assert.Empty(w, w.server.Tokens(infra))
+			assert.Empty(w, w.server.AgentTokens(infra))
 		})
 	}
 }
@@ -171,7 +171,7 @@ func TestAnAnswerThatIsNoListIsNotAnEmptyList(t *testing.T) {
 func TestTokensAreListedPastTheFirstPageWhateverTheirTimestamps(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		for range 250 {
-			w.server.AddToken(infra, "runnerkit/1 agent "+owner.NewName())
+			w.server.AddAgentToken(infra, "runnerkit/1 agent "+owner.NewName())
 		}
 		utc := regexp.MustCompile(`\.\d{3}Z`)
 		w.rewrite(func(_ *http.Request, _ http.Header, body string) string { return utc.ReplaceAllString(body, "+00:00") })

@@ -166,11 +166,11 @@ func (rs *Runs) Approve(r *Run) {
 	}
 }
 
-// Release undoes a hold, for the job in progress and any later one.
-func (rs *Runs) Release(r *Run) {
-	r.Spec.Hold = false
+// Finish ends the job in progress now, and any later one as soon as it begins.
+func (rs *Runs) Finish(r *Run) {
+	r.Spec.Hold, r.Spec.Duration = false, 0
 	for _, job := range r.Jobs {
-		rs.world.Release(job)
+		rs.world.Finish(job)
 	}
 }
 

@@ -90,7 +90,7 @@ const (
 type Job struct {
 	standin.Job
 	Pool string
-	// Duration is how long the job takes, and Held keeps it going until [World.Release].
+	// Duration is how long the job takes, and Held keeps it going until [World.Finish].
 	Duration time.Duration
 	Held     bool
 	// Changed is called, with the lock held, when the job begins and when it ends.
@@ -202,9 +202,9 @@ func (w *World) Enqueue(job *Job) {
 	}
 }
 
-// Release lets a held job end.
-func (w *World) Release(job *Job) {
-	job.Held = false
+// Finish ends a job now, or as soon as it begins.
+func (w *World) Finish(job *Job) {
+	job.Held, job.Duration = false, 0
 	if job.agent != nil {
 		job.agent.wake()
 	}
@@ -215,8 +215,8 @@ func (w *World) Cancel(job *Job) {
 	if job.Result != 0 {
 		return
 	}
-	job.cancelled, job.Duration = true, 0
-	w.Release(job)
+	job.cancelled = true
+	w.Finish(job)
 	if job.agent == nil {
 		w.queues[job.Pool] = slices.DeleteFunc(w.queues[job.Pool], func(j *Job) bool { return j == job })
 		job.end(Cancelled)

@@ -2,4 +2,4 @@ package main
 
 import "github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
 
-func init() { roles["scalr"] = scalrtest.AgentMain }
+func init() { roles["scalr"] = scalrtest.StandIn{}.Main }

@@ -2,4 +2,4 @@ package main
 
 import "github.com/runnerkit/runnerkit/providers/terraform/terraformtest"
 
-func init() { roles["terraform"] = terraformtest.AgentMain }
+func init() { roles["terraform"] = terraformtest.StandIn{}.Main }

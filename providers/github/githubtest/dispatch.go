@@ -95,7 +95,7 @@ func (s *Server) start(j *job) {
 
 // runOut brings a running job to its natural end.
 func (s *Server) runOut(j *job) {
-	if j.Fails {
+	if j.Fail {
 		s.decide(j, conclusionFailure)
 	} else {
 		s.decide(j, conclusionSuccess)

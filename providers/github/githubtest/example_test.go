@@ -25,7 +25,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	code := githubtest.StandIn{
-		Env:       map[string]string{"ACTIONS_RUNNER_INPUT_JITCONFIG": made.GetEncodedJITConfig()},
+		Args:      []string{"--jitconfig", made.GetEncodedJITConfig()},
 		Transport: server.Transport(),
 	}.Run(ctx)
 

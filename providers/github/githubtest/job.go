@@ -19,8 +19,8 @@ type Job struct {
 	Duration time.Duration
 	// Hold makes the job run until [Server.Finish], whatever its Duration.
 	Hold bool
-	// Fails makes the job end in failure.
-	Fails bool
+	// Fail makes the job end in failure.
+	Fail bool
 	// NeedsApproval makes the job wait for [Server.Approve].
 	NeedsApproval bool
 	// Output is lines that the job writes to its runner's standard output.
@@ -185,7 +185,7 @@ func (s *Server) Rerun(id int64) (again int64) {
 		r.attempt++
 		clear(r.count)
 		fresh := s.addJob(r, chosen.Job)
-		fresh.Fails, again = false, fresh.ID
+		fresh.Fail, again = false, fresh.ID
 		s.enqueue(fresh)
 		for _, old := range filter(previous, func(j *job) bool { return j != chosen }) {
 			j := s.addJob(r, old.Job)

@@ -81,7 +81,7 @@ func TestOfferedJobRunsOnlyOnceAcquired(t *testing.T) {
 		agent := l.service + "distributedtask/pools/0/agents/" + l.register("a").text("runner", "id") + version
 		assert.Contains(t, l.register("a").text("typeName"), "AgentExistsException")
 		require.NoError(t, c.Connect("a"))
-		job := c.Queue(githubtest.Job{Labels: linux, Hold: true, Fails: true})[0]
+		job := c.Queue(githubtest.Job{Labels: linux, Hold: true, Fail: true})[0]
 		request := l.take(l.poll(1))[0].RunnerRequestID
 		assert.Equal(t, "queued", c.Job(job).Status)
 		assert.NotEmpty(t, l.admin.get(l.set+"/acquirablejobs"+version).at("value", 0, "acquireJobUrl"))

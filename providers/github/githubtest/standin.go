@@ -9,7 +9,6 @@ import (
 	"os"
 	ossignal "os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -18,10 +17,10 @@ import (
 // just-in-time config, runs one job, and prints and exits as the real one does:
 // with 0 even after most fatal errors.
 type StandIn struct {
-	// Env is the environment. It heeds ACTIONS_RUNNER_INPUT_JITCONFIG,
+	// Getenv gives the environment. It heeds ACTIONS_RUNNER_INPUT_JITCONFIG,
 	// ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT, RUNNER_ALLOW_RUNASROOT, RUNNER_MANUALLY_TRAP_SIG
-	// and ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE.
-	Env map[string]string
+	// and ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE. Nil means [os.Getenv].
+	Getenv func(name string) string
 	// Args are the arguments, of which it heeds --jitconfig.
 	Args []string
 	// Transport reaches the server. Nil means [http.DefaultTransport].
@@ -32,8 +31,8 @@ type StandIn struct {
 	Version string
 	// Root says that it runs as root, which it refuses without RUNNER_ALLOW_RUNASROOT.
 	Root bool
-	// Interrupt delivers SIGINT or SIGTERM. Either cancels a running job.
-	Interrupt <-chan os.Signal
+	// Signals delivers SIGINT or SIGTERM. Either cancels a running job.
+	Signals <-chan os.Signal
 	// Steps, if set, runs when a job's time is up. An error fails the job.
 	Steps func(context.Context, Job) error
 }
@@ -48,19 +47,18 @@ const (
 // Main runs the stand-in as this process, whose environment, arguments, output,
 // user and signals replace those fields, and then exits.
 func (s StandIn) Main() {
-	s.Env = map[string]string{}
-	for _, variable := range os.Environ() {
-		name, value, _ := strings.Cut(variable, "=")
-		s.Env[name] = value
-	}
+	s.Getenv = os.Getenv
 	signals := make(chan os.Signal, 1)
 	ossignal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	s.Args, s.Stdout, s.Stderr, s.Root, s.Interrupt = os.Args[1:], os.Stdout, os.Stderr, os.Geteuid() == 0, signals
+	s.Args, s.Stdout, s.Stderr, s.Root, s.Signals = os.Args[1:], os.Stdout, os.Stderr, os.Geteuid() == 0, signals
 	os.Exit(s.Run(context.Background()))
 }
 
 // Run runs the stand-in, and returns its exit code. The end of ctx is a SIGKILL.
 func (s StandIn) Run(ctx context.Context) int {
+	if s.Getenv == nil {
+		s.Getenv = os.Getenv
+	}
 	if s.Stdout == nil {
 		s.Stdout = io.Discard
 	}
@@ -71,10 +69,10 @@ func (s StandIn) Run(ctx context.Context) int {
 		s.Transport = http.DefaultTransport
 	}
 	s.Version = cmp.Or(s.Version, "2.336.0")
-	if s.Root && s.Env["RUNNER_ALLOW_RUNASROOT"] == "" {
+	if s.Root && s.Getenv("RUNNER_ALLOW_RUNASROOT") == "" {
 		fmt.Fprintln(s.Stdout, "Must not run interactively with sudo")
 		fmt.Fprintln(s.Stdout, "Exiting runner...")
-		if s.Env["RUNNER_MANUALLY_TRAP_SIG"] != "" {
+		if s.Getenv("RUNNER_MANUALLY_TRAP_SIG") != "" {
 			return 1
 		}
 		return 0
@@ -109,7 +107,7 @@ func (s StandIn) jitConfig() string {
 	if i := slices.Index(s.Args, "--jitconfig"); i >= 0 && i+1 < len(s.Args) {
 		return s.Args[i+1]
 	}
-	return s.Env["ACTIONS_RUNNER_INPUT_JITCONFIG"]
+	return s.Getenv("ACTIONS_RUNNER_INPUT_JITCONFIG")
 }
 
 func timestamp() string { return time.Now().UTC().Format("2006-01-02 15:04:05Z") }
@@ -123,7 +121,7 @@ func (s StandIn) complain(format string, args ...any) {
 }
 
 func (s StandIn) print(w io.Writer, source, line string) {
-	if s.Env["ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT"] != "" {
+	if s.Getenv("ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT") != "" {
 		fmt.Fprintf(s.Stdout, "[RUNNER %s %s: %s\n", timestamp(), source, line)
 	}
 	fmt.Fprintln(w, line)

@@ -38,7 +38,7 @@ func (l *listener) runUntilSignal() (code int, received os.Signal) {
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		select {
-		case received = <-l.Interrupt:
+		case received = <-l.Signals:
 			cancel()
 		case <-ctx.Done():
 		}
@@ -74,7 +74,7 @@ func (l *listener) run(ctx context.Context) int {
 		return 0
 	case status == refusedVersion:
 		l.complain("An error occurred: Runner version v%s is deprecated and cannot receive messages.", l.Version)
-		if l.Env["ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE"] == "1" {
+		if l.Getenv("ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE") == "1" {
 			return exitOutdated
 		}
 		return listenerFatal

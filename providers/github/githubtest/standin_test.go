@@ -37,7 +37,7 @@ func TestStandInExitsZeroHoweverItsJobEnds(t *testing.T) {
 	}
 	for _, tc := range []ending{
 		{githubtest.Job{Duration: time.Minute}, nil, "Succeeded", "success"},
-		{githubtest.Job{Fails: true}, nil, "Failed", "failure"},
+		{githubtest.Job{Fail: true}, nil, "Failed", "failure"},
 		{githubtest.Job{}, errors.New("no daemon"), "Failed", "failure"},
 		{githubtest.Job{Hold: true}, nil, "Canceled", "cancelled"},
 	} {
@@ -70,7 +70,7 @@ func TestSignalOrKillOfABusyStandInCountsAsAKilledJob(t *testing.T) {
 			ctx, kill := context.WithCancel(t.Context())
 			defer kill()
 			signals := make(chan os.Signal)
-			wait := start(ctx, c, config, githubtest.StandIn{Interrupt: signals})
+			wait := start(ctx, c, config, githubtest.StandIn{Signals: signals})
 			if want == 137 {
 				kill()
 			} else {
@@ -90,7 +90,7 @@ func TestIdleStandInLeavesItsRegistrationWhenSignalledAndEndsWithIt(t *testing.T
 	bubble(t, githubtest.Config{}, func(t *testing.T, c client) {
 		id, config := c.register("a")
 		signals := make(chan os.Signal)
-		wait := start(t.Context(), c, config, githubtest.StandIn{Interrupt: signals})
+		wait := start(t.Context(), c, config, githubtest.StandIn{Signals: signals})
 		assert.Equal(t, "online", c.get(runners+"/"+id).text("status"))
 		signals <- os.Interrupt
 		code, _ := wait()
@@ -115,7 +115,7 @@ func TestStandInNamesWhatStopsIt(t *testing.T) {
 	}{
 		{githubtest.StandIn{Root: true}, func(client) {}, 0, "Must not run interactively with sudo"},
 		{githubtest.StandIn{Version: "2.296.2"}, retire, 0, "Runner version v2.296.2 is deprecated"},
-		{githubtest.StandIn{Version: "2.296.2", Env: map[string]string{"ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE": "1"}}, retire, 7, "deprecated"},
+		{githubtest.StandIn{Version: "2.296.2", Getenv: only("ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE", "1")}, retire, 7, "deprecated"},
 		{githubtest.StandIn{}, func(c client) { c.SetClockSkew(20 * time.Minute) }, 0, "clock may be out of sync"},
 		{githubtest.StandIn{}, func(c client) { _ = c.Connect("a") }, 0, "Stop retry on SessionConflictException"},
 	} {
@@ -127,4 +127,9 @@ func TestStandInNamesWhatStopsIt(t *testing.T) {
 			assert.Contains(t, output, tc.line)
 		})
 	}
+}
+
+// only is an environment of one variable.
+func only(name, value string) func(string) string {
+	return func(asked string) string { return map[string]string{name: value}[asked] }
 }

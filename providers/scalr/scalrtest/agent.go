@@ -15,8 +15,8 @@ import (
 	"github.com/runnerkit/runnerkit/internal/agentpool/standin"
 )
 
-// AgentConfig is what a process would give to the stand-in agent.
-type AgentConfig struct {
+// StandIn takes the place of the agent program. Its fields are what a process would be given.
+type StandIn struct {
 	// Getenv gives SCALR_URL and SCALR_AGENT_TOKEN, which are required, and these,
 	// each after SCALR_AGENT_: NAME, SINGLE, DEDICATED_TASK_ID, LOG_FORMAT,
 	// DISCONNECT_ON_STOP, WORKER_ON_STOP_ACTION and WORKER_DRAIN_TIMEOUT. Nil means [os.Getenv].
@@ -29,26 +29,27 @@ type AgentConfig struct {
 	Transport http.RoundTripper
 }
 
-// AgentMain makes this process the stand-in agent, and does not return. It ignores its arguments.
-func AgentMain() {
-	signals := standin.Notify(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	os.Exit(RunAgent(context.Background(), AgentConfig{Output: os.Stdout, Signals: signals}))
+// Main runs the stand-in as this process, whose environment, output and signals
+// replace those fields, and then exits. It ignores its arguments.
+func (s StandIn) Main() {
+	s.Getenv, s.Output, s.Signals = os.Getenv, os.Stdout, standin.Notify(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	os.Exit(s.Run(context.Background()))
 }
 
-// RunAgent runs the stand-in agent, and returns its exit code, which is 0 even
+// Run runs the stand-in, and returns its exit code, which is 0 even
 // after a failed task. The end of ctx kills the agent.
-func RunAgent(ctx context.Context, config AgentConfig) int {
-	if config.Getenv == nil {
-		config.Getenv = os.Getenv
+func (s StandIn) Run(ctx context.Context) int {
+	if s.Getenv == nil {
+		s.Getenv = os.Getenv
 	}
-	if config.Output == nil {
-		config.Output = io.Discard
+	if s.Output == nil {
+		s.Output = io.Discard
 	}
-	setting := func(name string) string { return config.Getenv("SCALR_AGENT_" + name) }
+	setting := func(name string) string { return s.Getenv("SCALR_AGENT_" + name) }
 	isSet := func(name string) bool { value, _ := strconv.ParseBool(setting(name)); return value }
-	log := agentLog{out: config.Output, json: setting("LOG_FORMAT") == "json"}
+	log := agentLog{out: s.Output, json: setting("LOG_FORMAT") == "json"}
 	for _, variable := range []string{"SCALR_URL", "SCALR_AGENT_TOKEN"} {
-		if config.Getenv(variable) == "" {
+		if s.Getenv(variable) == "" {
 			log.write(logEntry{Level: "error", Event: variable + " is required."})
 			return 1
 		}
@@ -56,10 +57,10 @@ func RunAgent(ctx context.Context, config AgentConfig) int {
 	host, _ := os.Hostname()
 	drainSeconds, _ := strconv.Atoi(setting("WORKER_DRAIN_TIMEOUT"))
 	return standin.Run(ctx, standin.Config{
-		URL: config.Getenv("SCALR_URL"), Token: setting("TOKEN"), Name: cmp.Or(setting("NAME"), host),
+		URL: s.Getenv("SCALR_URL"), Token: setting("TOKEN"), Name: cmp.Or(setting("NAME"), host),
 		Task: setting("DEDICATED_TASK_ID"), Single: isSet("SINGLE"), Linger: !isSet("DISCONNECT_ON_STOP"),
 		Interrupt: setting("WORKER_ON_STOP_ACTION") != "drain", DrainTimeout: time.Duration(drainSeconds) * time.Second,
-		Signals: config.Signals, Transport: config.Transport, Say: log.say,
+		Signals: s.Signals, Transport: s.Transport, Say: log.say,
 	})
 }
 

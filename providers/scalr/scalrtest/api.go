@@ -18,18 +18,18 @@ type route struct {
 func (s *Server) routes() []route {
 	paged := func(more ...string) []string { return append(more, "page[number]", "page[size]") }
 	return []route{
-		{"list_pools", "GET", "agent-pools", ReadAgentPools, s.listPools, paged("filter[name]", "sort")},
-		{"create_pool", "POST", "agent-pools", ManageAgentPools, s.createPool, nil},
-		{"read_pool", "GET", "agent-pools/{id}", ReadAgentPools, found(s.pool, read(s.renderPool)), nil},
-		{"list_tokens", "GET", "agent-pools/{id}/access-tokens", ReadAgentPools, found(s.pool, s.listTokens), paged("sort")},
-		{"create_token", "POST", "agent-pools/{id}/access-tokens", ManageAgentPools, found(s.pool, s.createToken), nil},
-		{"read_token", "GET", "access-tokens/{id}", ReadAgentPools, found(s.world.Token, read(renderToken)), nil},
-		{"delete_token", "DELETE", "access-tokens/{id}", ManageAgentPools, found(s.world.Token, s.deleteToken), nil},
-		{"list_agents", "GET", "agents", ReadAgentPools, s.listAgents, paged("filter[agent-pool]", "filter[name]", "sort")},
-		{"read_agent", "GET", "agents/{id}", ReadAgentPools, found(s.world.Agent, read(renderAgent)), nil},
-		{"delete_agent", "DELETE", "agents/{id}", ManageAgentPools, found(s.world.Agent, s.deleteAgent), nil},
-		{"list_runs", "GET", "runs-queue", ReadRuns, s.listRuns, paged("filter[status]", "include")},
-		{"read_run", "GET", "runs/{id}", ReadRuns, found(s.runs.Run, s.readRun), []string{"include"}},
+		{OpListPools, "GET", "agent-pools", ReadAgentPools, s.listPools, paged("filter[name]", "sort")},
+		{OpCreatePool, "POST", "agent-pools", ManageAgentPools, s.createPool, nil},
+		{OpReadPool, "GET", "agent-pools/{id}", ReadAgentPools, found(s.pool, read(s.renderPool)), nil},
+		{OpListTokens, "GET", "agent-pools/{id}/access-tokens", ReadAgentPools, found(s.pool, s.listTokens), paged("sort")},
+		{OpCreateToken, "POST", "agent-pools/{id}/access-tokens", ManageAgentPools, found(s.pool, s.createToken), nil},
+		{OpReadToken, "GET", "access-tokens/{id}", ReadAgentPools, found(s.world.Token, read(renderToken)), nil},
+		{OpDeleteToken, "DELETE", "access-tokens/{id}", ManageAgentPools, found(s.world.Token, s.deleteToken), nil},
+		{OpListAgents, "GET", "agents", ReadAgentPools, s.listAgents, paged("filter[agent-pool]", "filter[name]", "sort")},
+		{OpReadAgent, "GET", "agents/{id}", ReadAgentPools, found(s.world.Agent, read(renderAgent)), nil},
+		{OpDeleteAgent, "DELETE", "agents/{id}", ManageAgentPools, found(s.world.Agent, s.deleteAgent), nil},
+		{OpListRuns, "GET", "runs-queue", ReadRuns, s.listRuns, paged("filter[status]", "include")},
+		{OpReadRun, "GET", "runs/{id}", ReadRuns, found(s.runs.Run, s.readRun), []string{"include"}},
 	}
 }
 

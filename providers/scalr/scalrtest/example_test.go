@@ -7,17 +7,17 @@ import (
 	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
 )
 
-func ExampleRunAgent() {
+func ExampleStandIn() {
 	server := scalrtest.NewServer(scalrtest.Config{AgentPools: []string{"infra"}})
 	run := server.Queue(scalrtest.Run{AgentPool: "infra", FailPlan: true})
 	env := map[string]string{
 		"SCALR_URL":          "https://acme.scalr.test",
-		"SCALR_AGENT_TOKEN":  server.AddToken("infra", "example").Secret,
+		"SCALR_AGENT_TOKEN":  server.AddAgentToken("infra", "example").Secret,
 		"SCALR_AGENT_SINGLE": "true",
 	}
-	code := scalrtest.RunAgent(context.Background(), scalrtest.AgentConfig{
+	code := scalrtest.StandIn{
 		Getenv: func(name string) string { return env[name] }, Transport: server.Transport(),
-	})
+	}.Run(context.Background())
 	fmt.Println("exit code", code, "and the run is", server.RunState(run).Status)
 	// Output: exit code 0 and the run is errored
 }

@@ -5,7 +5,7 @@
 // became of them. Serve it on a socket, or use [Server.Transport] inside a
 // testing/synctest bubble. [Server.Serverless] delivers a pool's tasks to a webhook.
 //
-// [RunAgent] is the stand-in, which the command in cmd/standin runs. Its
+// A [StandIn] takes the place of the agent; the command in cmd/standin runs one. Its
 // task is killed by the deletion of its token, by a second signal, and by a first
 // unless it is set to drain. The real agent cannot join a Server.
 //
@@ -105,33 +105,6 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.Serve
 // Transport returns a RoundTripper that reaches s in memory, whatever the URL's host.
 func (s *Server) Transport() http.RoundTripper { return fakeserver.Transport(s) }
 
-// Fault spoils API calls, never those of agents. Its Operation is one of
-//
-//	list_pools, create_pool, read_pool,
-//	list_tokens, create_token, read_token, delete_token,
-//	list_agents, read_agent, delete_agent, list_runs, read_run
-//
-// or empty for all. Effect says what happens, and Status (by default 500), Header
-// and Body shape the answer. Skip lets that many calls pass first, Times ends the
-// fault after that many, and Probability, if not zero, is the chance for each call.
-type Fault = fakeserver.Fault
-
-// Effect is what a [Fault] does to a call.
-type Effect = fakeserver.Effect
-
-// The effects: an error or a dropped connection, before or after the call has
-// taken effect, or no answer at all.
-const (
-	ErrorBefore = fakeserver.ErrorBefore
-	ErrorAfter  = fakeserver.ErrorAfter
-	DropBefore  = fakeserver.DropBefore
-	DropAfter   = fakeserver.DropAfter
-	Hang        = fakeserver.Hang
-)
-
-// Inject adds a fault, and returns a function that removes it.
-func (s *Server) Inject(fault Fault) (remove func()) { return s.faults.Inject(fault) }
-
 // Rights says what an API token may do.
 type Rights int
 
@@ -200,8 +173,8 @@ func notFound(w http.ResponseWriter, r *http.Request) {
 	}}})
 }
 
-// Stats is the server's own record.
-type Stats struct {
+// Record is what a [Server] has seen, and what it holds now.
+type Record struct {
 	// Runs counts all runs, and RunsEnded those in a final status.
 	Runs, RunsEnded int
 	// RunsLost counts the runs whose agent died, or lost its token, in mid-task. A
@@ -211,14 +184,14 @@ type Stats struct {
 	Tokens, Agents int
 	// RateLimited counts the 429s that the rate limit caused.
 	RateLimited int
-	// Calls counts the API calls, by the operations that [Fault] lists.
+	// Calls counts the API calls, by operation, refused and spoiled ones included.
 	Calls map[string]int
 }
 
-// Stats returns the record so far.
-func (s *Server) Stats() Stats {
+// Record returns the record so far.
+func (s *Server) Record() Record {
 	defer s.world.Lock()()
-	return Stats{
+	return Record{
 		Runs: len(s.runs.All), RunsEnded: s.runs.Ended, RunsLost: s.runs.Lost,
 		Tokens: len(s.world.Tokens("")), Agents: len(s.world.Agents("")), RateLimited: s.rateLimited, Calls: s.faults.Calls(),
 	}

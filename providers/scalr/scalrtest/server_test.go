@@ -42,7 +42,7 @@ func call(s *scalrtest.Server, token, request, body string) *httptest.ResponseRe
 }
 
 type agent struct {
-	token   scalrtest.Token
+	token   scalrtest.AgentToken
 	signals chan struct{}
 	kill    func()
 	exit    chan int
@@ -51,16 +51,16 @@ type agent struct {
 // startAgent takes settings like "NAME=a", each of which follows SCALR_AGENT_.
 func startAgent(t *testing.T, s *scalrtest.Server, settings ...string) agent {
 	ctx, kill := context.WithCancel(t.Context())
-	a := agent{token: s.AddToken(infra, ""), signals: make(chan struct{}, 2), kill: kill, exit: make(chan int, 1)}
+	a := agent{token: s.AddAgentToken(infra, ""), signals: make(chan struct{}, 2), kill: kill, exit: make(chan int, 1)}
 	env := map[string]string{"SCALR_URL": "https://acme.scalr.test", "SCALR_AGENT_TOKEN": a.token.Secret}
 	for _, setting := range settings {
 		name, value, _ := strings.Cut(setting, "=")
 		env["SCALR_AGENT_"+name] = value
 	}
 	go func() {
-		a.exit <- scalrtest.RunAgent(ctx, scalrtest.AgentConfig{
+		a.exit <- scalrtest.StandIn{
 			Getenv: func(name string) string { return env[name] }, Signals: a.signals, Transport: s.Transport(),
-		})
+		}.Run(ctx)
 	}()
 	synctest.Wait()
 	return a
@@ -70,7 +70,7 @@ func TestTheAPIIsStrict(t *testing.T) {
 	inServer(t, scalrtest.Config{}, func(t *testing.T, s *scalrtest.Server, pool string) {
 		s.SetAPIToken("reader", scalrtest.ReadAgentPools)
 		s.SetAPIToken("blind", scalrtest.ReadRuns)
-		token, tokens := s.AddToken(infra, ""), "agent-pools/"+pool+"/access-tokens"
+		token, tokens := s.AddAgentToken(infra, ""), "agent-pools/"+pool+"/access-tokens"
 		const newPool, newToken = `{"data":{"type":"agent-pools","attributes":{"name":"infra"}}}`, `{"data":{"type":"access-tokens"}}`
 		for _, test := range []struct {
 			token, request, body string
@@ -110,7 +110,7 @@ func TestTheRateLimitSaysWhenItEnds(t *testing.T) {
 		assert.Equal(t, "40", answer.Header().Get("Retry-After"))
 		time.Sleep(40 * time.Second)
 		assert.Equal(t, http.StatusOK, call(s, "", "GET agents", "").Code)
-		assert.Equal(t, 1, s.Stats().RateLimited)
+		assert.Equal(t, 1, s.Record().RateLimited)
 	})
 }
 
@@ -136,12 +136,12 @@ func TestOnlyOneSignalToADrainingAgentSparesItsTask(t *testing.T) {
 					a.signals <- struct{}{}
 				}
 				if test.deleteToken {
-					s.DeleteToken(a.token.ID)
+					s.DeleteAgentToken(a.token.ID)
 				}
 				code := <-a.exit
 				time.Sleep(6 * time.Minute)
 				assert.Equal(t, test.want, s.RunState(run).Status)
-				assert.Equal(t, code, s.Stats().RunsLost)
+				assert.Equal(t, code, s.Record().RunsLost)
 			})
 		})
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/runnerkit/runnerkit/internal/agentpool/standin"
 )
 
-// AgentConfig is what a process would give to the stand-in agent.
-type AgentConfig struct {
+// StandIn takes the place of the agent program. Its fields are what a process would be given.
+type StandIn struct {
 	// Getenv gives TFC_ADDRESS and TFC_AGENT_TOKEN, which are required, and
 	// TFC_AGENT_NAME and TFC_AGENT_SINGLE. Nil means [os.Getenv].
 	Getenv func(name string) string
@@ -27,35 +27,36 @@ type AgentConfig struct {
 	Transport http.RoundTripper
 }
 
-// AgentMain makes this process the stand-in agent, and does not return.
-func AgentMain() {
-	signals := standin.Notify(os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
-	os.Exit(RunAgent(context.Background(), AgentConfig{Output: os.Stdout, Signals: signals}))
+// Main runs the stand-in as this process, whose environment, output and signals
+// replace those fields, and then exits. It ignores its arguments.
+func (s StandIn) Main() {
+	s.Getenv, s.Output, s.Signals = os.Getenv, os.Stdout, standin.Notify(os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
+	os.Exit(s.Run(context.Background()))
 }
 
-// RunAgent runs the stand-in agent, and returns its exit code, which is 0 even
+// Run runs the stand-in, and returns its exit code, which is 0 even
 // after a failed job. The end of ctx kills the agent.
-func RunAgent(ctx context.Context, config AgentConfig) int {
-	if config.Getenv == nil {
-		config.Getenv = os.Getenv
+func (s StandIn) Run(ctx context.Context) int {
+	if s.Getenv == nil {
+		s.Getenv = os.Getenv
 	}
-	if config.Output == nil {
-		config.Output = io.Discard
+	if s.Output == nil {
+		s.Output = io.Discard
 	}
-	log := agentLog{config.Output}
-	name := config.Getenv("TFC_AGENT_NAME")
+	log := agentLog{s.Output}
+	name := s.Getenv("TFC_AGENT_NAME")
 	log.printf("INFO", "agent: Starting: agent_name=%s agent_version=stand-in os=%s arch=%s", name, runtime.GOOS, runtime.GOARCH)
 	// The real agent's default address is the live service, which a stand-in must not call.
 	for _, variable := range []string{"TFC_ADDRESS", "TFC_AGENT_TOKEN"} {
-		if config.Getenv(variable) == "" {
+		if s.Getenv(variable) == "" {
 			log.printf("ERROR", "agent: %s is required", variable)
 			return 1
 		}
 	}
-	single, _ := strconv.ParseBool(config.Getenv("TFC_AGENT_SINGLE"))
+	single, _ := strconv.ParseBool(s.Getenv("TFC_AGENT_SINGLE"))
 	return standin.Run(ctx, standin.Config{
-		URL: config.Getenv("TFC_ADDRESS"), Token: config.Getenv("TFC_AGENT_TOKEN"), Name: name, Single: single,
-		Signals: config.Signals, Transport: config.Transport, Say: log.say,
+		URL: s.Getenv("TFC_ADDRESS"), Token: s.Getenv("TFC_AGENT_TOKEN"), Name: name, Single: single,
+		Signals: s.Signals, Transport: s.Transport, Say: log.say,
 	})
 }
 

@@ -61,35 +61,35 @@ func (s *Server) mustPool(name string) *pool {
 	return p
 }
 
-// Token is an agent token.
-type Token struct {
+// AgentToken is the credential with which an agent joins its pool.
+type AgentToken struct {
 	ID, Description, Secret string
 	// Used says that an agent has presented the token.
 	Used bool
 }
 
-func viewToken(t *agentfake.Token) Token {
-	return Token{ID: t.ID, Description: t.Description, Secret: t.Secret, Used: !t.LastUsedAt.IsZero()}
+func viewToken(t *agentfake.Token) AgentToken {
+	return AgentToken{ID: t.ID, Description: t.Description, Secret: t.Secret, Used: !t.LastUsedAt.IsZero()}
 }
 
-// AddToken makes an agent token, as a person would.
-func (s *Server) AddToken(agentPool, description string) Token {
+// AddAgentToken makes an agent token, as a person would.
+func (s *Server) AddAgentToken(agentPool, description string) AgentToken {
 	defer s.world.Lock()()
 	return viewToken(s.world.AddToken(s.mustPool(agentPool).id, description))
 }
 
-// DeleteToken deletes an agent token if it exists, which kills its agents' jobs.
-func (s *Server) DeleteToken(id string) {
+// DeleteAgentToken deletes an agent token if it exists, which kills its agents' jobs.
+func (s *Server) DeleteAgentToken(id string) {
 	defer s.world.Lock()()
 	if token := s.world.Token(id); token != nil {
 		s.world.DeleteToken(token)
 	}
 }
 
-// Tokens returns the tokens of an agent pool, oldest first.
-func (s *Server) Tokens(agentPool string) []Token {
+// AgentTokens returns the tokens of an agent pool, oldest first.
+func (s *Server) AgentTokens(agentPool string) []AgentToken {
 	defer s.world.Lock()()
-	var tokens []Token
+	var tokens []AgentToken
 	for _, token := range s.world.Tokens(s.mustPool(agentPool).id) {
 		tokens = append(tokens, viewToken(token))
 	}

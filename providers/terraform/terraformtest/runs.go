@@ -24,7 +24,7 @@ type Run struct {
 	NeedsApproval bool
 	// Duration is how long the plan takes, and the apply.
 	Duration time.Duration
-	// Hold keeps each of the run's jobs going until [Server.Release].
+	// Hold keeps each of the run's jobs going until [Server.Finish].
 	Hold bool
 	// FailPlan and FailApply make that job fail.
 	FailPlan, FailApply bool
@@ -74,10 +74,11 @@ func (s *Server) Approve(runID string) {
 	s.runs.Approve(s.mustRun(runID))
 }
 
-// Release undoes [Run.Hold], for the job in progress and any later one.
-func (s *Server) Release(runID string) {
+// Finish ends the run's job in progress now, and any later one as soon as it begins,
+// whatever its Hold and Duration.
+func (s *Server) Finish(runID string) {
 	defer s.world.Lock()()
-	s.runs.Release(s.mustRun(runID))
+	s.runs.Finish(s.mustRun(runID))
 }
 
 // Cancel ends a run, unless it has ended.

@@ -36,21 +36,21 @@ func call(server http.Handler, token, method, path, body string) *httptest.Respo
 }
 
 type agent struct {
-	token   terraformtest.Token
+	token   terraformtest.AgentToken
 	signals chan struct{}
 	exit    chan int
 	kill    context.CancelFunc
 }
 
 func startAgent(t *testing.T, server *terraformtest.Server, single string) agent {
-	a := agent{token: server.AddToken(infra, "test"), signals: make(chan struct{}, 2), exit: make(chan int, 1)}
+	a := agent{token: server.AddAgentToken(infra, "test"), signals: make(chan struct{}, 2), exit: make(chan int, 1)}
 	env := map[string]string{"TFC_ADDRESS": "https://terraform.test", "TFC_AGENT_TOKEN": a.token.Secret, "TFC_AGENT_SINGLE": single}
 	var ctx context.Context
 	ctx, a.kill = context.WithCancel(t.Context())
 	go func() {
-		a.exit <- terraformtest.RunAgent(ctx, terraformtest.AgentConfig{
+		a.exit <- terraformtest.StandIn{
 			Getenv: func(name string) string { return env[name] }, Output: io.Discard, Signals: a.signals, Transport: server.Transport(),
-		})
+		}.Run(ctx)
 	}()
 	synctest.Wait()
 	return a
@@ -101,7 +101,7 @@ func TestTheServerRefusesWhatTheServiceWould(t *testing.T) {
 		want                      int
 	}{
 		{"", "GET", pools, "", 401},
-		{server.AddToken(infra, "test").Secret, "GET", pools, "", 401},
+		{server.AddAgentToken(infra, "test").Secret, "GET", pools, "", 401},
 		{"reader", "GET", pools, "", 404},
 		{admin, "GET", "organizations/other/agent-pools", "", 404},
 		{admin, "GET", pools + "?colour=red", "", 400},
@@ -128,7 +128,7 @@ func TestRateLimitsAreThirtyASecondAndThirtyRunListsAMinute(t *testing.T) {
 			answer := call(server, terraformtest.DefaultToken, "GET", path, "")
 			assert.Equal(t, http.StatusTooManyRequests, answer.Code)
 			assert.Contains(t, answer.Body.String(), `"status":429`)
-			assert.Equal(t, 1, server.Stats().RateLimited)
+			assert.Equal(t, 1, server.Record().RateLimited)
 		})
 	}
 }
@@ -140,7 +140,7 @@ func TestWhatKillsAJob(t *testing.T) {
 	}{
 		"OneSignalDoesNot": {func(_ *terraformtest.Server, a agent) { a.signals <- struct{}{} }, 0, 0},
 		"ASecondSignal":    {func(_ *terraformtest.Server, a agent) { a.signals <- struct{}{}; a.signals <- struct{}{} }, 1, 1},
-		"ADeletedToken":    {func(s *terraformtest.Server, a agent) { s.DeleteToken(a.token.ID) }, 1, 1},
+		"ADeletedToken":    {func(s *terraformtest.Server, a agent) { s.DeleteAgentToken(a.token.ID) }, 1, 1},
 		"AKill":            {func(_ *terraformtest.Server, a agent) { a.kill() }, 137, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -151,8 +151,8 @@ func TestWhatKillsAJob(t *testing.T) {
 				test.act(server, a)
 				assert.Equal(t, test.code, <-a.exit)
 				time.Sleep(6 * time.Minute)
-				assert.Equal(t, 1, server.Stats().RunsEnded)
-				assert.Equal(t, test.lost, server.Stats().RunsLost)
+				assert.Equal(t, 1, server.Record().RunsEnded)
+				assert.Equal(t, test.lost, server.Record().RunsLost)
 			})
 		})
 	}

@@ -81,12 +81,12 @@ func TestKillingTheLeaderMidBurstLosesNoJobAndLeaksNothing(t *testing.T) {
 	// The leader dies with runners at work, a token whose answer it never got, and others on their way.
 	mend := s.service.Inject(terraformtest.Fault{Operation: "create_token", Effect: terraformtest.DropAfter, Times: 1})
 	runs = append(runs, s.queue(7)...)
-	require.Eventually(t, func() bool { return s.service.Stats().Calls["create_token"] >= 6 }, patience, time.Millisecond)
+	require.Eventually(t, func() bool { return s.service.Record().Calls["create_token"] >= 6 }, patience, time.Millisecond)
 	require.Equal(t, runner.ModeStandby, manager.Status().Mode)
 	require.NoError(t, leader.Process.Kill())
 	killed := time.Now()
 	mend()
-	s.service.Release(runs[0])
+	s.service.Finish(runs[0])
 
 	standby.await("the busy runners to be adopted", func(p runner.PoolStatus) bool { return p.Count(runner.StateBusy) >= 2 })
 	t.Logf("the standby managed the runners %v after the kill, with a lease of %v", time.Since(killed), failoverLease)

@@ -119,13 +119,13 @@ func TestAbortOvertakesADrainAndRevokesTheCredential(t *testing.T) {
 		require.NoError(c, s.Do(http.MethodGet, "pods/"+name, "", &pod))
 		require.NotNil(c, pod.DeletionTimestamp)
 	})
-	t.Cleanup(func() { s.service.Release(runs[0]) })
+	t.Cleanup(func() { s.service.Finish(runs[0]) })
 
 	// It would return only once the service has given up on the silent agent.
 	background(t, func(ctx context.Context) { _ = m.Abort(ctx) })
 	assert.Equal(t, runner.CauseAborted, m.firstFailure().Cause)
 	s.AwaitEmpty(t)
-	eventually(t, func(c *assert.CollectT) { require.Zero(c, s.service.Stats().Tokens, "tokens left") })
+	eventually(t, func(c *assert.CollectT) { require.Zero(c, s.service.Record().Tokens, "tokens left") })
 }
 
 func TestRunnerStoppedBeforeItStartsCostsFourWrites(t *testing.T) {

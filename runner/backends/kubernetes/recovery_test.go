@@ -78,7 +78,7 @@ func (s site) awaitJobs(t *testing.T, runs []string, started int) {
 func (s site) finish(t *testing.T, runs []string, drain func()) {
 	t.Helper()
 	for _, run := range runs {
-		s.service.Release(run)
+		s.service.Finish(run)
 	}
 	eventually(t, func(c *assert.CollectT) {
 		for _, run := range runs {
@@ -87,10 +87,10 @@ func (s site) finish(t *testing.T, runs []string, drain func()) {
 	})
 	drain()
 	s.AwaitEmpty(t)
-	stats := s.service.Stats()
-	assert.Zero(t, stats.RunsLost, "runs lost")
-	assert.Zero(t, stats.Tokens, "tokens left")
-	assert.Zero(t, stats.Agents, "agents left")
+	record := s.service.Record()
+	assert.Zero(t, record.RunsLost, "runs lost")
+	assert.Zero(t, record.Tokens, "tokens left")
+	assert.Zero(t, record.Agents, "agents left")
 }
 
 func (m managed) drain() { require.NoError(m.t, m.Drain(m.deadline())) }
@@ -139,7 +139,7 @@ func TestUnschedulablePodIsShownAtOnceAndBlocksNoOther(t *testing.T) {
 	assert.Empty(t, status.Failures, "it waits, since a node may be coming")
 
 	for _, run := range runs {
-		s.service.Release(run)
+		s.service.Finish(run)
 	}
 	stuck := m.await("the runner that worked to go", func(p runner.PoolStatus) bool {
 		return len(p.Runners) == 1 && p.Runners[0].State == runner.StateStarting && p.Desired == 1
@@ -213,7 +213,7 @@ func TestJobsOutliveAnAPIServerThatGoesAway(t *testing.T) {
 	assert.Equal(t, runner.CauseUnreachable, status.Problem.Cause)
 	assert.Len(t, status.Runners, 2)
 	// One runner ends unseen, and a job that needs its slot arrives.
-	s.service.Release(runs[0])
+	s.service.Finish(runs[0])
 	runs = append(runs, s.queue(1)...)
 	eventually(t, func(c *assert.CollectT) {
 		var ended corev1.PodList
@@ -237,8 +237,8 @@ func TestIdlePoolMakesNoWrites(t *testing.T) {
 	background(t, func(ctx context.Context) { assert.NoError(t, manager.Run(ctx)) })
 	m := managed{manager, t}
 	m.await("an idle runner", func(p runner.PoolStatus) bool { return p.Count(runner.StateIdle) == 1 })
-	looks := s.service.Stats().Calls["list_tokens"]
-	eventually(t, func(c *assert.CollectT) { require.Greater(c, s.service.Stats().Calls["list_tokens"], looks+1) })
+	looks := s.service.Record().Calls["list_tokens"]
+	eventually(t, func(c *assert.CollectT) { require.Greater(c, s.service.Record().Calls["list_tokens"], looks+1) })
 	assert.Equal(t, fourWrites[:2], writes.all())
 
 	s.finish(t, nil, m.drain)

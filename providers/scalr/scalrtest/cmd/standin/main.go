@@ -4,4 +4,4 @@ package main
 
 import "github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
 
-func main() { scalrtest.AgentMain() }
+func main() { scalrtest.StandIn{}.Main() }

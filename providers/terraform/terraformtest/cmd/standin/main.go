@@ -4,4 +4,4 @@ package main
 
 import "github.com/runnerkit/runnerkit/providers/terraform/terraformtest"
 
-func main() { terraformtest.AgentMain() }
+func main() { terraformtest.StandIn{}.Main() }
