@@ -102,7 +102,7 @@ func TestNoRegistrationLeaksAndNoForeignOneIsTouched(t *testing.T) {
 	inEachStyle(t, fake.Config{}, func(s *scene) {
 		register := func(owner runner.Owner) runner.Ref {
 			ref := runner.Ref{Owner: owner, Name: owner.NewName()}
-			_, err := s.provider.Register(s.Context(), runner.Request{Ref: ref})
+			_, err := s.provider.Register(s.Context(), runner.RegisterRequest{Ref: ref})
 			require.NoError(s, err)
 			return ref
 		}

@@ -56,8 +56,13 @@ type Diagnosis struct {
 	Facts   Facts    `json:"facts,omitzero"`
 }
 
-// Error returns the cause and the message.
-func (d *Diagnosis) Error() string { return string(d.Cause) + ": " + d.Message }
+// Error returns the cause, and the message if there is one.
+func (d *Diagnosis) Error() string {
+	if d.Message == "" {
+		return string(d.Cause)
+	}
+	return string(d.Cause) + ": " + d.Message
+}
 
 // Facts rule the usual suspects in or out. A zero field was not seen.
 type Facts struct {

@@ -35,7 +35,7 @@ type Provider interface {
 	// Register makes the credentials of one new runner. It is called once for a
 	// name, and after any error the name is retired. If req.Job no longer needs a
 	// runner, it returns [ErrNotFound], which is no failure.
-	Register(ctx context.Context, req Request) (Enrollment, error)
+	Register(ctx context.Context, req RegisterRequest) (Enrollment, error)
 
 	// Retire takes r out of service if that kills no job. It is the test on which
 	// the Manager relies, so it must not answer from what it saw earlier. It comes
@@ -59,6 +59,14 @@ const (
 	// job, exit, and then be retired again.
 	RetireStopFirst
 )
+
+// String returns the answer in lower-case words.
+func (r Retirement) String() string {
+	if r < RetireRemoved || r > RetireStopFirst {
+		return "unknown"
+	}
+	return [...]string{"removed", "busy", "stop first"}[r-RetireRemoved]
+}
 
 // ProviderInfo describes a [Provider]. Optional abilities are fields, nil where
 // absent, so that a wrapper which embeds a Provider keeps them all.
@@ -113,8 +121,8 @@ type BoundJob struct {
 	Metadata map[string]string
 }
 
-// Request asks for the registration of one runner.
-type Request struct {
+// RegisterRequest asks for the registration of one runner.
+type RegisterRequest struct {
 	Ref
 	// Job is the ID of the runner's [BoundJob], if it has one.
 	Job string

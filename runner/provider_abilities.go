@@ -72,6 +72,14 @@ const (
 	EndingFailed
 )
 
+// String returns the ending as a lower-case word.
+func (e Ending) String() string {
+	if e < EndingWorked || e > EndingFailed {
+		return "unknown"
+	}
+	return [...]string{"worked", "retired", "failed"}[e-EndingWorked]
+}
+
 // Follower is a provider that needs to see its runners' instances: to stream a
 // log, to probe an address, or to answer a caller.
 type Follower interface {

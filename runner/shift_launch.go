@@ -127,7 +127,7 @@ func (l *launch) prepare(ctx context.Context) error {
 		return fmt.Errorf("the job's metadata%w", err)
 	}
 	enrollment, err := ask(ctx, s.provider, "register the runner", func(ctx context.Context) (Enrollment, error) {
-		return s.Provider.Register(ctx, Request{Ref: spec.Ref, Job: spec.Labels.Job, Reusable: s.Reusable, StopGrace: s.StopGrace})
+		return s.Provider.Register(ctx, RegisterRequest{Ref: spec.Ref, Job: spec.Labels.Job, Reusable: s.Reusable, StopGrace: s.StopGrace})
 	})
 	if err != nil {
 		l.withdrawn = spec.Labels.Job != "" && errors.Is(err, ErrNotFound)

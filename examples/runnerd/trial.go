@@ -79,7 +79,7 @@ func (p *trialProvider) Demand(ctx context.Context, owner runner.Owner) (runner.
 	return runner.Demand{}, nil
 }
 
-func (p *trialProvider) Register(ctx context.Context, req runner.Request) (runner.Enrollment, error) {
+func (p *trialProvider) Register(ctx context.Context, req runner.RegisterRequest) (runner.Enrollment, error) {
 	p.registered.Store(true)
 	return p.Provider.Register(ctx, req)
 }

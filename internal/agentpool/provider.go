@@ -102,7 +102,7 @@ func (p *Provider) readAgents(ctx context.Context) ([]Agent, error) {
 }
 
 // Register implements [runner.Provider].
-func (p *Provider) Register(ctx context.Context, req runner.Request) (runner.Enrollment, error) {
+func (p *Provider) Register(ctx context.Context, req runner.RegisterRequest) (runner.Enrollment, error) {
 	req.Reusable = req.Reusable && req.Job == "" // An agent with a task serves no other.
 	p.mu.Lock()
 	wanted := req.Job == "" || p.tasks.claim(req.Job, req.Name)

@@ -81,7 +81,7 @@ type Config struct {
 	// Info gets its Watcher, Judge, Follower and Sweeper from the Provider.
 	Info runner.ProviderInfo
 	// Template returns what one agent needs to join with token.
-	Template func(req runner.Request, token registration.Secret) runner.Template
+	Template func(req runner.RegisterRequest, token registration.Secret) runner.Template
 	// SharedToken gives all agents one token, in place of one each.
 	SharedToken bool
 	// RotateAfter is the age at which a shared token is replaced. Zero means never.

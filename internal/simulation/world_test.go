@@ -179,7 +179,7 @@ func (w *world) plantForeigners() {
 	ctx := context.Background()
 	for _, owner := range []runner.Owner{{Manager: "other", Pool: "a"}, {Manager: managerName, Pool: "a-c"}} {
 		ref := runner.Ref{Owner: owner, Name: owner.NewName()}
-		_, registerErr := w.sites[0].provider.Register(ctx, runner.Request{Ref: ref})
+		_, registerErr := w.sites[0].provider.Register(ctx, runner.RegisterRequest{Ref: ref})
 		_, startErr := w.backend.Start(ctx, runner.Spec{Ref: ref, Template: runner.Template{Image: "foreign"}})
 		if registerErr != nil || startErr != nil {
 			w.violate("plant %s: %v, %v", ref.Name, registerErr, startErr)

@@ -28,7 +28,7 @@ func (v *commandProvider) Describe() runner.ProviderInfo {
 	return info
 }
 
-func (v *commandProvider) Register(_ context.Context, req runner.Request) (runner.Enrollment, error) {
+func (v *commandProvider) Register(_ context.Context, req runner.RegisterRequest) (runner.Enrollment, error) {
 	if req.Job == "" {
 		return runner.Enrollment{}, fmt.Errorf("runner %s has no command: %w", req.Name, runner.ErrNotFound)
 	}

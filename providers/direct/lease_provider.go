@@ -38,7 +38,7 @@ func (v *leaseProvider) Describe() runner.ProviderInfo {
 // clockSlack keeps a certificate valid for a runner whose clock is ahead.
 const clockSlack = 15 * time.Minute
 
-func (v *leaseProvider) Register(ctx context.Context, req runner.Request) (runner.Enrollment, error) {
+func (v *leaseProvider) Register(ctx context.Context, req runner.RegisterRequest) (runner.Enrollment, error) {
 	s, err := v.enroll(req)
 	if err != nil {
 		return runner.Enrollment{}, err
@@ -61,7 +61,7 @@ func (v *leaseProvider) Register(ctx context.Context, req runner.Request) (runne
 	return runner.Enrollment{Runner: template, Credential: credentials.IssuerID}, nil
 }
 
-func (v *leaseProvider) enroll(req runner.Request) (*seat, error) {
+func (v *leaseProvider) enroll(req runner.RegisterRequest) (*seat, error) {
 	p := v.dispatcher.lock(req.Owner)
 	defer p.unlock()
 	s, err := p.enroll(req)

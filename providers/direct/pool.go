@@ -163,7 +163,7 @@ func (p *pool) waiting(id string) *job {
 }
 
 // enroll adds the seat that req asks for, with its bound job if it has one.
-func (p *pool) enroll(req runner.Request) (*seat, error) {
+func (p *pool) enroll(req runner.RegisterRequest) (*seat, error) {
 	s := &seat{name: req.Name, presence: runner.PresencePending}
 	if req.Job != "" {
 		if s.job = p.waiting(req.Job); s.job == nil {

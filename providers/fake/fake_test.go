@@ -35,7 +35,7 @@ func inWorld(t *testing.T, config fake.Config, test func(world)) {
 
 func (w world) register(job string) runner.Spec {
 	ref := runner.Ref{Owner: w.owner, Name: w.owner.NewName()}
-	enrollment, err := w.provider.Register(w.Context(), runner.Request{Ref: ref, Job: job})
+	enrollment, err := w.provider.Register(w.Context(), runner.RegisterRequest{Ref: ref, Job: job})
 	require.NoError(w, err)
 	return runner.Spec{Ref: ref, Template: enrollment.Runner, Labels: runner.Labels{Credential: enrollment.Credential}}
 }

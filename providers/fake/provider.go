@@ -94,7 +94,7 @@ func (p *Provider) find(ref runner.Ref) *agent {
 }
 
 // Register implements [runner.Provider].
-func (p *Provider) Register(ctx context.Context, req runner.Request) (runner.Enrollment, error) {
+func (p *Provider) Register(ctx context.Context, req runner.RegisterRequest) (runner.Enrollment, error) {
 	return call(ctx, p, fault.Register, req.Ref, func(fault.Fault) (runner.Enrollment, error) {
 		pool, bound := p.pool(req.Owner), p.jobs[req.Job]
 		switch {

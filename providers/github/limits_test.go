@@ -39,7 +39,7 @@ func (w world) registerAtOnce(p runner.Provider, n int) time.Duration {
 	var all sync.WaitGroup
 	for range n {
 		all.Go(func() {
-			_, err := p.Register(w.Context(), runner.Request{Ref: stranger().Ref})
+			_, err := p.Register(w.Context(), runner.RegisterRequest{Ref: stranger().Ref})
 			assert.NoError(w, err)
 		})
 	}
@@ -78,7 +78,7 @@ func TestBurstStaysInsideTheSecondaryLimits(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(w.Context(), 10*time.Second)
 		defer cancel()
-		_, err := p.Register(ctx, runner.Request{Ref: stranger().Ref})
+		_, err := p.Register(ctx, runner.RegisterRequest{Ref: stranger().Ref})
 		assert.True(w, w.retryAt(err).After(time.Now()), "a call that cannot be in time is refused at once")
 		assert.NoError(w, ctx.Err())
 	})
@@ -120,7 +120,7 @@ func TestSpentRegistrationBudgetStopsNoListing(t *testing.T) {
 	inWorld(t, githubtest.Config{RateLimit: githubtest.RateLimit{PerHour: 100, RegistrationsPerHour: 1}}, func(w world) {
 		p := w.poller(w.client(github.Config{}), "linux")
 		r := w.register(p)
-		_, err := p.Register(w.Context(), runner.Request{Ref: stranger().Ref})
+		_, err := p.Register(w.Context(), runner.RegisterRequest{Ref: stranger().Ref})
 		require.ErrorIs(w, err, runner.ErrRateLimited)
 		assert.Zero(w, w.server.Record().RateLimited, "the last call that worked said that none was left")
 		assert.Len(w, w.list(p), 1)
@@ -148,7 +148,7 @@ func TestSecondaryLimitPausesTheWholeRESTAPI(t *testing.T) {
 					_, err := p.List(w.Context(), owner)
 					assert.Equal(w, pause, time.Until(w.retryAt(err)))
 					assert.Equal(w, pause, time.Until(pausedUntil(p, "secondary")))
-					_, err = p.Register(w.Context(), runner.Request{Ref: stranger().Ref})
+					_, err = p.Register(w.Context(), runner.RegisterRequest{Ref: stranger().Ref})
 					assert.ErrorIs(w, err, runner.ErrRateLimited)
 					assert.Equal(w, i+1, w.allCalls())
 					w.pass(pause)

@@ -113,7 +113,7 @@ func isBusy(err error) bool {
 }
 
 // Register implements [runner.Provider].
-func (p *provider) Register(ctx context.Context, req runner.Request) (runner.Enrollment, error) {
+func (p *provider) Register(ctx context.Context, req runner.RegisterRequest) (runner.Enrollment, error) {
 	if req.Reusable {
 		return runner.Enrollment{}, &runner.Error{
 			Kind: runner.ErrInvalid,

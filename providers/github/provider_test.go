@@ -42,7 +42,7 @@ func TestRegistrationWhoseAnswerWasLostIsRetiredByName(t *testing.T) {
 	withEachAPI(t, githubtest.Config{}, func(w world, a api, p runner.Provider) {
 		w.server.Inject(githubtest.Fault{Operation: a.create, Effect: githubtest.DropAfter})
 		r := stranger()
-		_, err := p.Register(w.Context(), runner.Request{Ref: r.Ref})
+		_, err := p.Register(w.Context(), runner.RegisterRequest{Ref: r.Ref})
 		require.ErrorIs(w, err, runner.ErrTemporary)
 		require.Len(w, w.server.Record().Runners, 1)
 		assert.Equal(w, runner.RetireRemoved, w.retire(p, r))
@@ -54,7 +54,7 @@ func TestNameThatIsTakenIsDeletedAndRegisteredAgain(t *testing.T) {
 	withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
 		r := w.register(p)
 		first := w.server.Record().Runners[0].ID
-		_, err := p.Register(w.Context(), runner.Request{Ref: r.Ref})
+		_, err := p.Register(w.Context(), runner.RegisterRequest{Ref: r.Ref})
 		require.NoError(w, err)
 		require.Len(w, w.server.Record().Runners, 1)
 		assert.NotEqual(w, first, w.server.Record().Runners[0].ID)
@@ -94,7 +94,7 @@ func TestBare404ProvesNoAbsence(t *testing.T) {
 		w.server.Inject(githubtest.Fault{Status: http.StatusNotFound, Body: `{"message":"Not Found"}`})
 		_, lookupErr := p.Lookup(w.Context(), r)
 		_, retireErr := p.Retire(w.Context(), r)
-		_, registerErr := p.Register(w.Context(), runner.Request{Ref: stranger().Ref})
+		_, registerErr := p.Register(w.Context(), runner.RegisterRequest{Ref: stranger().Ref})
 		for _, err := range []error{lookupErr, retireErr, registerErr} {
 			require.Error(w, err)
 			assert.NotErrorIs(w, err, runner.ErrNotFound)
@@ -202,7 +202,7 @@ func TestRunnerJoinsItsGroupWithItsLabels(t *testing.T) {
 
 func TestReusableRunnerIsRefused(t *testing.T) {
 	withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
-		_, err := p.Register(w.Context(), runner.Request{Ref: stranger().Ref, Reusable: true})
+		_, err := p.Register(w.Context(), runner.RegisterRequest{Ref: stranger().Ref, Reusable: true})
 		assert.ErrorIs(w, err, runner.ErrInvalid)
 		assert.False(w, p.Describe().Reusable)
 	})

@@ -153,7 +153,7 @@ func stranger() runner.Runner {
 func (w world) register(p runner.Provider) runner.Runner {
 	w.Helper()
 	r := stranger()
-	_, err := p.Register(w.Context(), runner.Request{Ref: r.Ref})
+	_, err := p.Register(w.Context(), runner.RegisterRequest{Ref: r.Ref})
 	require.NoError(w, err)
 	return r
 }

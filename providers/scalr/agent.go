@@ -26,7 +26,7 @@ func (c *Client) defaultTemplate() runner.Template {
 }
 
 // agentTemplate holds what the provider relies on.
-func agentTemplate(req runner.Request, token registration.Secret) runner.Template {
+func agentTemplate(req runner.RegisterRequest, token registration.Secret) runner.Template {
 	// A task that outlasts the drain is interrupted in time to save its state before the backend kills it.
 	grace := cmp.Or(req.StopGrace, longestJob)
 	shutdown := min(grace/2, time.Minute)

@@ -77,7 +77,7 @@ func TestAnAgentsTimeoutsFitInTheStopGrace(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		provider := w.provider(scalr.AgentPoolConfig{})
 		for grace, want := range map[time.Duration]string{time.Hour: "3530+60", 2 * time.Minute: "50+60", 24 * time.Second: "10+12", 1: "1+1"} {
-			enrollment, err := provider.Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}, StopGrace: grace})
+			enrollment, err := provider.Register(w.Context(), runner.RegisterRequest{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}, StopGrace: grace})
 			require.NoError(w, err)
 			env := enrollment.Runner.Env
 			assert.Equal(w, want, env["SCALR_AGENT_WORKER_DRAIN_TIMEOUT"]+"+"+env["SCALR_AGENT_WORKER_GRACE_SHUTDOWN_TIMEOUT"])
@@ -137,7 +137,7 @@ func TestAnAgentPoolThatIsMadeAnewIsFollowed(t *testing.T) {
 func TestA404NamesTokenKindPermissionAndPlan(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.ReadAgentPools)
-		_, err := w.provider(scalr.AgentPoolConfig{}).Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
+		_, err := w.provider(scalr.AgentPoolConfig{}).Register(w.Context(), runner.RegisterRequest{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
 		assert.NotErrorIs(w, err, runner.ErrNotFound, "a 404 proves no absence")
 		assert.Equal(w, runner.CauseCredentialRejected, runner.Diagnose(err).Cause)
 		assert.Regexp(w, "404.*user unauthorized.*kind of token.*permission.*plan", err.Error())
@@ -244,7 +244,7 @@ func TestAnAnswerThatIsNotScalrsIsNeverAnEmptyList(t *testing.T) {
 func TestATokenThatCannotBeReadIsNeitherShownNorRequestedAgain(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.replace(`"type":"access-tokens"`, `"type":"other"`)
-		_, err := w.provider(scalr.AgentPoolConfig{}).Register(w.Context(), runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
+		_, err := w.provider(scalr.AgentPoolConfig{}).Register(w.Context(), runner.RegisterRequest{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
 		require.Error(w, err)
 		require.Len(w, w.server.AgentTokens(infra), 1)
 		assert.NotContains(w, err.Error(), w.server.AgentTokens(infra)[0].Secret)

@@ -95,7 +95,7 @@ func (p *Provider) Lookup(ctx context.Context, r runner.Runner) (runner.Registra
 }
 
 // Register makes an agent's token, or hands out the shared one.
-func (p *Provider) Register(ctx context.Context, req runner.Request) (runner.Enrollment, error) {
+func (p *Provider) Register(ctx context.Context, req runner.RegisterRequest) (runner.Enrollment, error) {
 	return p.core.Register(ctx, req)
 }
 

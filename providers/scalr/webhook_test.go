@@ -108,7 +108,7 @@ func TestNothingOfADeliveryButTheTaskIDReachesTheAgent(t *testing.T) {
 		assert.Equal(w, []runner.BoundJob{{ID: "atask-1", Metadata: map[string]string{"scalr.action": "policy.check"}}}, w.demand(provider).Bound)
 
 		r, plain := w.register(provider)
-		dedicated, err := provider.Register(w.Context(), runner.Request{Ref: r.Ref, Job: "atask-1"})
+		dedicated, err := provider.Register(w.Context(), runner.RegisterRequest{Ref: r.Ref, Job: "atask-1"})
 		require.NoError(w, err)
 		want := maps.Clone(plain.Runner.Env)
 		want["SCALR_AGENT_DEDICATED_TASK_ID"] = "atask-1"

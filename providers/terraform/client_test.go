@@ -204,7 +204,7 @@ func TestABurstOfStartsStaysWithinTheGeneralLimit(t *testing.T) {
 		defer cancel()
 		for range 200 {
 			go func() {
-				_, err := provider.Register(ctx, runner.Request{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
+				_, err := provider.Register(ctx, runner.RegisterRequest{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
 				done <- err
 			}()
 		}

@@ -78,7 +78,7 @@ func (c AgentPoolConfig) validate() error {
 	return mistakes.Err()
 }
 
-func agentTemplate(req runner.Request, token registration.Secret) runner.Template {
+func agentTemplate(req runner.RegisterRequest, token registration.Secret) runner.Template {
 	return runner.Template{
 		Env:     map[string]string{"TFC_AGENT_NAME": req.Name, "TFC_AGENT_SINGLE": strconv.FormatBool(!req.Reusable)},
 		Secrets: map[string]registration.Secret{"TFC_AGENT_TOKEN": token},
@@ -109,7 +109,7 @@ func (p *Provider) Lookup(ctx context.Context, r runner.Runner) (runner.Registra
 }
 
 // Register makes an agent's token, or hands out the shared one.
-func (p *Provider) Register(ctx context.Context, req runner.Request) (runner.Enrollment, error) {
+func (p *Provider) Register(ctx context.Context, req runner.RegisterRequest) (runner.Enrollment, error) {
 	return p.core.Register(ctx, req)
 }
 

@@ -113,7 +113,7 @@ func (w *world) demand(provider runner.Provider) runner.Demand {
 func (w *world) register(provider runner.Provider) (runner.Runner, runner.Enrollment) {
 	w.Helper()
 	ref := runner.Ref{Owner: owner, Name: owner.NewName()}
-	enrollment, err := provider.Register(w.Context(), runner.Request{Ref: ref})
+	enrollment, err := provider.Register(w.Context(), runner.RegisterRequest{Ref: ref})
 	require.NoError(w, err)
 	return runner.Runner{Ref: ref, Instance: runner.Instance{Name: ref.Name, Labels: runner.Labels{Credential: enrollment.Credential}}}, enrollment
 }

@@ -126,7 +126,7 @@ func TestATokenWhoseReplyWasLostIsNotMadeTwiceAndIsRetired(t *testing.T) {
 		inWorld(t, terraformtest.Config{}, func(w *world) {
 			w.server.Inject(terraformtest.Fault{Operation: "create_token", Effect: effect})
 			provider, ref := w.provider(terraform.AgentPoolConfig{}), runner.Ref{Owner: owner, Name: owner.NewName()}
-			_, err := provider.Register(w.Context(), runner.Request{Ref: ref})
+			_, err := provider.Register(w.Context(), runner.RegisterRequest{Ref: ref})
 			require.ErrorIs(w, err, runner.ErrTemporary)
 			assert.Len(w, w.server.AgentTokens(infra), 1)
 

@@ -32,7 +32,7 @@ var credentialName = regexp.MustCompile(`(?i)(^|_)(token|secret|password)$`)
 func (t *providerTrial) register(job string, reusable bool) *subject {
 	t.Helper()
 	ref := runner.Ref{Owner: t.owner, Name: t.owner.NewName()}
-	enrollment, err := t.service.Provider.Register(t.ctx(), runner.Request{Ref: ref, Job: job, Reusable: reusable, StopGrace: longGrace})
+	enrollment, err := t.service.Provider.Register(t.ctx(), runner.RegisterRequest{Ref: ref, Job: job, Reusable: reusable, StopGrace: longGrace})
 	require.NoError(t, err, "Register")
 	s := &subject{
 		t: t, secrets: enrollment.Runner.SecretValues(), unfollow: func() {},
@@ -189,20 +189,8 @@ func (s *subject) retire(provider runner.Provider, view func() runner.Runner) {
 			require.False(s.t, s.Ended, "RetireStopFirst for a runner that has ended")
 			s.stop()
 		}
-		return unless(err == nil && answer == runner.RetireRemoved, "it answers %s, %v", nameOf(answer), err)
+		return unless(err == nil && answer == runner.RetireRemoved, "it answers %q, %v", answer, err)
 	})
-}
-
-func nameOf(answer runner.Retirement) string {
-	switch answer {
-	case runner.RetireRemoved:
-		return "RetireRemoved"
-	case runner.RetireBusy:
-		return "RetireBusy"
-	case runner.RetireStopFirst:
-		return "RetireStopFirst"
-	}
-	return "nothing"
 }
 
 func (s *subject) known() runner.Runner { return s.Runner }

@@ -40,7 +40,7 @@ func (t *providerTrial) unknownRunner() {
 		assert.ErrorIs(t, err, runner.ErrNotFound, "Lookup")
 		answer, err := t.service.Provider.Retire(t.ctx(), r)
 		require.NoError(t, err, "Retire, with Ended %t", ended)
-		assert.Equal(t, "RetireRemoved", nameOf(answer), "Retire of an unknown runner, with Ended %t", ended)
+		assert.Equal(t, runner.RetireRemoved.String(), answer.String(), "Retire of an unknown runner, with Ended %t", ended)
 	}
 	t.leavesNothing()
 }
@@ -55,7 +55,7 @@ func (t *providerTrial) endedContext() {
 		_, err := provider.Lookup(ctx, s.Runner)
 		assert.NotErrorIs(t, err, runner.ErrNotFound, "a Lookup that could not be made proves no absence")
 	})
-	t.returns("Register", func() { _, _ = provider.Register(ctx, runner.Request{Ref: other.Ref}) })
+	t.returns("Register", func() { _, _ = provider.Register(ctx, runner.RegisterRequest{Ref: other.Ref}) })
 	t.returns("Retire", func() { _, _ = provider.Retire(ctx, other) })
 	(&subject{t: t, Runner: other, unfollow: func() {}}).dismantle()
 	s.dismantle()
@@ -74,7 +74,7 @@ func (t *providerTrial) demandIsALevel() {
 	}
 	if first != "" {
 		stray := t.stranger()
-		_, err := t.service.Provider.Register(t.ctx(), runner.Request{Ref: stray.Ref, Job: "no-such-job"})
+		_, err := t.service.Provider.Register(t.ctx(), runner.RegisterRequest{Ref: stray.Ref, Job: "no-such-job"})
 		assert.ErrorIs(t, err, runner.ErrNotFound, "Register, for a job that needs no runner")
 		(&subject{t: t, Runner: stray, unfollow: func() {}}).dismantle()
 	}
@@ -185,7 +185,7 @@ func (s *subject) askToLeave(provider runner.Provider, r runner.Runner) {
 	s.t.Helper()
 	answer, err := provider.Retire(s.t.ctx(), r)
 	require.NoError(s.t, err, "Retire of a busy runner")
-	require.Contains(s.t, []string{"RetireBusy", "RetireStopFirst"}, nameOf(answer),
+	require.Contains(s.t, []string{runner.RetireBusy.String(), runner.RetireStopFirst.String()}, answer.String(),
 		"Retire of a busy runner (Adopted %t) must ask the service, not Runner.WasBusy or this process's memory", r.Adopted)
 	if answer == runner.RetireStopFirst {
 		s.stop()

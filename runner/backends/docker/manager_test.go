@@ -54,7 +54,7 @@ func (s *service) Lookup(_ context.Context, r runner.Runner) (runner.Registratio
 	return runner.Registration{}, runner.ErrNotFound
 }
 
-func (s *service) Register(_ context.Context, req runner.Request) (runner.Enrollment, error) {
+func (s *service) Register(_ context.Context, req runner.RegisterRequest) (runner.Enrollment, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.names = append(s.names, req.Name); len(s.names) > 1 {
