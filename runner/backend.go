@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"time"
+
+	"github.com/runnerkit/runnerkit/internal/redact"
 )
 
 // Backend runs instances: containers, pods, processes or machines. It only
@@ -85,8 +87,17 @@ type BackendNews struct {
 type LogReader interface {
 	// Log returns the runner's standard output and error, with the instance's own
 	// secrets redacted, or [ErrNotFound]. The stream ends when ctx does. Each of
-	// [Template.SecretValues] becomes "[redacted]", for an adopted instance too.
+	// [Template.SecretValues] becomes "[redacted]", for an adopted instance too:
+	// pass the stream through [Redact].
 	Log(ctx context.Context, ref Ref, opts LogOptions) (io.ReadCloser, error)
+}
+
+// Redact returns log with "[redacted]" in place of each secret, even one that is
+// split between reads, and of each long line of one, such as a line of a PEM key.
+// It holds back only bytes that may begin a secret, so it suits a followed log.
+// Secrets under four bytes are left alone. Closing the result closes log.
+func Redact(log io.ReadCloser, secrets ...string) io.ReadCloser {
+	return redact.New(secrets...).Reader(log)
 }
 
 // LogOptions selects part of a log. The zero value gives all that is kept so far.

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log"
+	"os"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/runnerkit/runnerkit/providers/fake"
@@ -185,4 +188,17 @@ func ExampleDiagnose() {
 	d := runner.Diagnose(&runner.Error{Kind: runner.ErrNoCapacity, Err: errors.New("exceeded quota: pods=2")})
 	fmt.Println(d)
 	// Output: quota: exceeded quota: pods=2
+}
+
+// A backend's Log hides the secrets of the instance's own template.
+func ExampleRedact() {
+	template := runner.Template{Secrets: map[string]registration.Secret{"TOKEN": registration.NewSecret("hunter2")}}
+	raw := io.NopCloser(strings.NewReader("logging in with hunter2\n"))
+
+	output := runner.Redact(raw, template.SecretValues()...)
+	defer output.Close()
+	if _, err := io.Copy(os.Stdout, output); err != nil {
+		fmt.Println(err)
+	}
+	// Output: logging in with [redacted]
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/client"
 
-	"github.com/runnerkit/runnerkit/internal/redact"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -109,7 +108,7 @@ func (e *engine) log(ctx context.Context, c *inspected, opts runner.LogOptions, 
 		_, err := stdcopy.StdCopy(w, w, frames)
 		w.CloseWithError(err)
 	}()
-	return redact.New(slices.Concat(c.secretVariables(), files, others)...).Reader(logStream{r, frames}), nil
+	return runner.Redact(logStream{r, frames}, slices.Concat(c.secretVariables(), files, others)...), nil
 }
 
 type logStream struct {
