@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -29,6 +30,9 @@ type LeaseConfig struct {
 	// Probe is called until it returns nil, which makes the runner ready, or until
 	// the pool's StartTimeout. Each call has five seconds. Nil means a TLS handshake.
 	Probe func(ctx context.Context, endpoint Endpoint) error
+	// DialContext connects the default probe to a runner; a Probe of your own does
+	// not use it. Nil means the network.
+	DialContext func(ctx context.Context, network, address string) (net.Conn, error)
 	// TimeLimit is when a lease that was not released is interrupted. Zero means
 	// two hours, and the most is six days.
 	TimeLimit time.Duration
@@ -114,8 +118,11 @@ func (d *Dispatcher) Leases(config LeaseConfig) (runner.Provider, error) {
 	if config.Deliver == nil {
 		config.Deliver = AsFiles
 	}
+	if config.DialContext == nil {
+		config.DialContext = new(net.Dialer).DialContext
+	}
 	if config.Probe == nil {
-		config.Probe = handshake
+		config.Probe = config.handshake
 	}
 	config.Runner = runner.Template{Port: 8443}.Merge(config.Runner)
 	config.TimeLimit = cmp.Or(config.TimeLimit, 2*time.Hour)

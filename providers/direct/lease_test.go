@@ -2,8 +2,13 @@ package direct_test
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
+	"log"
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/runnerkit/runnerkit/providers/direct"
+	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/registration/mtls"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest"
@@ -80,6 +86,42 @@ func TestRunnerIsReadyOnlyWhenItsProbePasses(t *testing.T) {
 		ready.Store(true)
 		r.granted(asked).Release()
 	})
+}
+
+func TestDefaultProbeShakesHandsThroughDialContext(t *testing.T) {
+	for name, trusts := range map[string]bool{"ServerAccepts": true, "ServerRefuses": false} {
+		t.Run(name, func(t *testing.T) {
+			inRig(t, func(r *rig) {
+				serve := runnertest.Func(func(_ context.Context, p *runnertest.Process) int {
+					config, err := mtls.Credentials{
+						CA: p.Getenv(mtls.EnvCA), Certificate: p.Getenv(mtls.EnvCertificate), Key: registration.NewSecret(p.Getenv(mtls.EnvKey)),
+					}.ServerConfig()
+					if err != nil {
+						return 1
+					}
+					if !trusts {
+						config.ClientCAs = x509.NewCertPool()
+					}
+					_ = (&http.Server{ErrorLog: log.New(io.Discard, "", 0)}).Serve(tls.NewListener(p.Listener, config))
+					return 0
+				})
+				backend := runnertest.NewBackend(runnertest.BackendConfig{Programs: []runnertest.Program{serve}})
+				defer backend.Close()
+				provider, err := r.Leases(direct.LeaseConfig{Deliver: direct.AsVariables, DialContext: backend.DialContext})
+				require.NoError(r, err)
+				r.start(runner.Pool{Name: "servers", Provider: provider, Backend: backend, Max: 1, StartTimeout: 20 * time.Second})
+
+				lease, err := r.Lease(r.Context(), direct.LeaseRequest{})
+				if trusts {
+					require.NoError(r, err)
+					lease.Release()
+					return
+				}
+				diagnosis := diagnosisOf(r, err)
+				assert.Contains(r, diagnosis.Message+diagnosis.Detail, "remote error: tls")
+			})
+		})
+	}
 }
 
 func TestWrongImageFailsEveryWaitingLeaseAtOnce(t *testing.T) {

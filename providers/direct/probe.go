@@ -1,6 +1,7 @@
 package direct
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -75,16 +76,25 @@ func (p *pool) probed(s *seat, err error) bool {
 }
 
 // handshake is the default probe: each end must accept the other's certificate.
-func handshake(ctx context.Context, endpoint Endpoint) error {
-	conn, err := (&tls.Dialer{Config: endpoint.TLS}).DialContext(ctx, "tcp", endpoint.Address)
+func (c LeaseConfig) handshake(ctx context.Context, endpoint Endpoint) error {
+	raw, err := c.DialContext(ctx, "tcp", endpoint.Address)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer raw.Close()
+	config := cmp.Or(endpoint.TLS, &tls.Config{})
+	if config.ServerName == "" {
+		config.ServerName, _, _ = net.SplitHostPort(endpoint.Address)
+	}
+	conn := tls.Client(raw, config)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		return err
+	}
 	// In TLS 1.3 the client's handshake ends before the server has judged it. A
 	// refusal comes as an alert; a server that accepted answers our close with its own.
+	// Both may write at once, and a connection in memory has no buffer.
 	_ = conn.SetDeadline(time.Now().Add(rejectionWait))
-	_ = conn.(*tls.Conn).CloseWrite()
+	go func() { _ = conn.CloseWrite() }()
 	_, err = conn.Read(make([]byte, 1))
 	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" {
 		return err

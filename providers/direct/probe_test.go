@@ -3,6 +3,7 @@ package direct
 import (
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -28,6 +29,7 @@ func TestHandshakePassesOnlyWithTheRunnerItself(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 	address := server.Listener.Addr().String()
+	handshake := LeaseConfig{DialContext: new(net.Dialer).DialContext}.handshake
 
 	assert.NoError(t, handshake(t.Context(), Endpoint{Address: address, TLS: own.Client}))
 	assert.ErrorContains(t, handshake(t.Context(), Endpoint{Address: address, TLS: other.Client}), "valid for own, not other")
