@@ -42,6 +42,21 @@ func (p *Provider) ring(owner runner.Owner) *ring {
 	return p.rings[owner]
 }
 
+// takeTurn returns owner's ring once no one else is making a token for it.
+func (p *Provider) takeTurn(ctx context.Context, owner runner.Owner) (*ring, error) {
+	p.mu.Lock()
+	ring := p.ring(owner)
+	p.mu.Unlock()
+	select {
+	case ring.turn <- struct{}{}:
+		return ring, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (r *ring) endTurn() { <-r.turn }
+
 // Rotate asks for the shared token to be replaced, and does not wait.
 func (p *Provider) Rotate() {
 	p.mu.Lock()
@@ -73,15 +88,11 @@ func (p *Provider) sharedToken(ctx context.Context, ref runner.Ref) (Token, erro
 
 // replace makes a new current token, unless that is no longer the one with the ID old.
 func (p *Provider) replace(ctx context.Context, owner runner.Owner, old string) error {
-	p.mu.Lock()
-	ring := p.ring(owner)
-	p.mu.Unlock()
-	select {
-	case ring.turn <- struct{}{}:
-		defer func() { <-ring.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	ring, err := p.takeTurn(ctx, owner)
+	if err != nil {
+		return err
 	}
+	defer ring.endTurn()
 
 	description := sharedMark + owner.NewName()
 	p.mu.Lock()
@@ -182,15 +193,11 @@ func (p *Provider) Sweep(ctx context.Context, req runner.SweepRequest) error {
 
 // close waits for any token that is being made, and lets no rotation make another.
 func (p *Provider) close(ctx context.Context, owner runner.Owner) error {
-	p.mu.Lock()
-	ring := p.ring(owner)
-	p.mu.Unlock()
-	select {
-	case ring.turn <- struct{}{}:
-		defer func() { <-ring.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	ring, err := p.takeTurn(ctx, owner)
+	if err != nil {
+		return err
 	}
+	defer ring.endTurn()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	ring.closed, ring.current = true, Token{}
