@@ -18,6 +18,8 @@ const (
 	// retryInterval spaces the loads that follow a failed one, while the old credential still works.
 	retryInterval = 5 * time.Second
 	loadTimeout   = time.Minute
+	// renewalPatience is how long a caller waits for a load while the old credential still works.
+	renewalPatience = 5 * time.Second
 )
 
 // Cache keeps the credential of a [Source] fresh. However many callers need
@@ -37,19 +39,25 @@ func NewCache(source Source) *Cache { return &Cache{source: source} }
 // Get returns a current credential, or the source's latest if that has already
 // expired, since this host's clock may be wrong. It renews one that has less than
 // five minutes or half of its life left, and reloads one with no expiry each
-// minute. If that fails, the old credential serves until it expires.
+// minute. If that fails or is slow, the old credential serves until it expires.
 func (c *Cache) Get(ctx context.Context) (Credential, error) {
 	if current, fresh := c.peek(); fresh {
 		return current, nil
 	}
 	// The load outlives this caller's context, because other callers share it.
 	loaded := c.loads.DoChan("", func() (any, error) { return c.load(context.WithoutCancel(ctx)) })
-	select {
-	case <-ctx.Done():
-		return Credential{}, ctx.Err()
-	case result := <-loaded:
-		credential, _ := result.Val.(Credential)
-		return credential, result.Err
+	for slow := time.After(renewalPatience); ; {
+		select {
+		case <-ctx.Done():
+			return Credential{}, ctx.Err()
+		case result := <-loaded:
+			credential, _ := result.Val.(Credential)
+			return credential, result.Err
+		case <-slow:
+			if old, _ := c.peek(); !old.Secret.IsZero() && (old.ExpiresAt.IsZero() || time.Now().Before(old.ExpiresAt)) {
+				return old, nil
+			}
+		}
 	}
 }
 

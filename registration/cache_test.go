@@ -148,3 +148,24 @@ func TestBrokenSourceIsAnError(t *testing.T) {
 		}
 	})
 }
+
+func TestOldCredentialServesWhileItsRenewalHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var loaded atomic.Bool
+		cache := registration.NewCache(registration.FromFunc(func(ctx context.Context) (registration.Credential, error) {
+			if loaded.Swap(true) {
+				<-ctx.Done()
+				return registration.Credential{}, ctx.Err()
+			}
+			return registration.Credential{Secret: registration.NewSecret("old")}, nil
+		}))
+		for range 2 {
+			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+			credential, err := cache.Get(ctx)
+			cancel()
+			assert.NoError(t, err)
+			assert.Equal(t, "old", credential.Secret.Reveal())
+			time.Sleep(time.Hour)
+		}
+	})
+}

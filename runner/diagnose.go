@@ -115,8 +115,10 @@ func diagnoseJob(outcome Outcome, instance Instance, tail []string, rules []Rule
 		return instance.Problem.clone().withEvidence(instance, tail)
 	}
 	d := &Diagnosis{Cause: CauseJobFailed, Message: "the job failed", Detail: outcome.Detail}
-	if id := outcome.Job.ID; id != "" {
-		d.Message = "job " + id + " failed"
+	if job := outcome.Job; job.Name != "" {
+		d.Message = fmt.Sprintf("job %q failed", job.Name)
+	} else if job.ID != "" {
+		d.Message = "job " + job.ID + " failed"
 	}
 	if exit := instance.Exit; exit != nil && exit.Code != 0 {
 		d.Message += ": it " + exit.describe()
@@ -177,6 +179,13 @@ func (d *Diagnosis) withEvidence(instance Instance, tail []string) *Diagnosis {
 		d.LogTail = tail
 	}
 	d.Facts, d.Hint = cmp.Or(d.Facts, instance.Facts), cmp.Or(d.Hint, d.Cause.hint())
+	switch {
+	case len(d.LogTail) > 0:
+	case d.Hint == CauseJobFailed.hint():
+		d.Hint = "Check the job itself: it failed, not its runner, and no output is at hand."
+	case d.Hint == CauseExited.hint():
+		d.Hint = "Check the runner's command: no output is at hand, and nothing names a cause."
+	}
 	return d
 }
 

@@ -259,3 +259,77 @@ func TestAnOutcomeThatLagsTheExitIsStillReported(t *testing.T) {
 		})
 	}
 }
+
+// limitedBackend refuses each start for rate, and quotes the request.
+type limitedBackend struct{ runner.Backend }
+
+func (limitedBackend) Start(_ context.Context, spec runner.Spec) (runner.Instance, error) {
+	return runner.Instance{}, &runner.Error{
+		Kind: runner.ErrRateLimited, RetryAt: time.Now().Add(time.Hour), Err: fmt.Errorf("too many requests: %v", spec.SecretValues()),
+	}
+}
+
+func TestARateLimitMetByAStartShowsNoSecret(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.Backend, pool.Min = limitedBackend{s.backend}, 1
+		s.run(pool)
+		s.pass(time.Minute)
+		status := s.status("linux")
+		assert.Equal(s, runner.CauseRateLimited, status.Problem.Cause)
+		assert.Contains(s, status.Reason, "too many requests")
+		assert.NotContains(s, status.Reason, "fake-secret-")
+	})
+}
+
+func TestRunnersThatExitQuietlyWithoutAJobAreTheReason(t *testing.T) {
+	inScene(t, fake.Config{NoJudge: true}, func(s *scene) {
+		s.backend = runnertest.NewBackend(runnertest.BackendConfig{
+			Programs: []runnertest.Program{s.provider},
+			Boot: func(spec runner.Spec) (boot runnertest.Boot) {
+				if spec.Image == "shell" {
+					boot.Exit = &runner.Exit{}
+				}
+				return boot
+			},
+		})
+		pool := s.pool("linux")
+		pool.Runner.Image, pool.Max = "shell", 1
+		s.run(pool)
+		s.queue("linux", 2, time.Hour)
+		s.pass(time.Minute)
+		assert.Regexp(s, `^2 jobs wait: the last \d+ runners ended early`, s.status("linux").Reason)
+		assert.NotEmpty(s, s.status("linux").Hint)
+
+		pool.Runner.Image = "runner"
+		require.NoError(s, s.manager.UpdatePool(pool))
+		s.pass(time.Minute)
+		assert.Equal(s, "1 job waits: the pool is at its maximum of 1 runner", s.status("linux").Reason)
+	})
+}
+
+// namesJobs is a provider whose judge knows the name of a failed job.
+type namesJobs struct{ runner.Provider }
+
+func (p namesJobs) Describe() runner.ProviderInfo {
+	info := p.Provider.Describe()
+	info.Judge, info.Watcher = p, nil
+	return info
+}
+
+func (namesJobs) Judge(context.Context, runner.Runner, []string) (runner.Verdict, error) {
+	outcome := runner.Outcome{Job: runner.Job{ID: "6zh57", Name: "unit tests"}, Result: runner.ResultFailed}
+	return runner.Verdict{Ending: runner.EndingWorked, Outcome: &outcome}, nil
+}
+
+func TestAFailedJobGoesByItsNameAndPointsAtNoEmptyLog(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		s.backend = runnertest.NewBackend(runnertest.BackendConfig{Programs: []runnertest.Program{s.provider}, NoLogs: true})
+		s.provider.Queue("linux", fake.Job{ID: "6zh57", Fail: true})
+		pool := s.pool("linux")
+		pool.Provider = namesJobs{s.provider}
+		s.run(pool)
+		assert.Equal(s, `job "unit tests" failed`, s.failure("linux").Message)
+		assert.NotContains(s, s.failure("linux").Hint, "log tail")
+	})
+}

@@ -314,3 +314,64 @@ func TestAManagerActsOnlyWhileItLeads(t *testing.T) {
 		assert.Empty(s, s.backend.Instances())
 	})
 }
+
+func TestAnElectorThatWaitsAgainIsNoProblem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var failed atomic.Bool
+		m, err := runner.NewManager(runner.Config{
+			Name: "acme",
+			Elector: electorFunc(func(ctx context.Context, _ string, _ func(context.Context)) error {
+				if !failed.Swap(true) {
+					return errors.New("the lock is out of reach")
+				}
+				<-ctx.Done()
+				return nil
+			}),
+		})
+		require.NoError(t, err)
+		go func() { assert.NoError(t, m.Run(t.Context())) }()
+		synctest.Wait()
+		require.NotNil(t, m.Status().Problem)
+		time.Sleep(5 * time.Minute)
+		assert.Nil(t, m.Status().Problem)
+	})
+}
+
+func TestANewBudgetCountsEveryPoolBeforeItGrants(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		var slow atomic.Bool
+		full, eager := s.pool("full"), s.pool("eager")
+		full.Scaler = scaling.Func(func(snapshot scaling.Snapshot) scaling.Decision {
+			if slow.Swap(false) {
+				time.Sleep(time.Second) // So the other pool is the first to see the update.
+			}
+			return scaling.Demand().Scale(snapshot)
+		})
+		eager.Max = 1
+		s.run(full, eager)
+		s.queue("full", 3, time.Hour)
+		s.queue("eager", 5, time.Hour)
+		slow.Store(true)
+		s.queue("full", 1, 0)
+
+		full.Budget, eager.Budget, eager.Max = "shared", "shared", 10
+		require.NoError(s, s.manager.Update([]runner.Pool{full, eager}, []runner.Budget{{Name: "shared", Runners: 4}}))
+		s.pass(time.Minute)
+		assert.Equal(s, 1, s.tally("eager").Live)
+	})
+}
+
+func TestAnUpdateThatListsAPoolCallsOffItsRemoval(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		s.run(s.pool("linux"))
+		s.queue("linux", 1, time.Hour)
+		removed := make(chan error, 1)
+		go func() { removed <- s.manager.RemovePool(s.Context(), "linux") }()
+		s.pass(time.Minute)
+		require.NoError(s, s.manager.Update([]runner.Pool{s.pool("linux")}, nil))
+		s.pass(2 * time.Hour)
+		assert.Equal(s, runner.ModeActive, s.status("linux").Mode)
+		require.Len(s, removed, 1)
+		assert.ErrorIs(s, <-removed, runner.ErrBusy)
+	})
+}

@@ -282,3 +282,25 @@ func TestAStuckSubscriberLosesEventsAndLearnsHowMany(t *testing.T) {
 		assert.Equal(s, 10, (<-events).Dropped)
 	})
 }
+
+func TestADrainingRunnerThatIsAbortedIsNotShownBusyAgain(t *testing.T) {
+	inEachStyle(t, fake.Config{}, func(s *scene) {
+		s.run(s.pool("linux"))
+		s.queue("linux", 1, time.Hour)
+		events, unsubscribe := s.manager.Subscribe(runner.EventRunnerChanged)
+		name := s.only()
+		require.NoError(s, s.manager.DrainRunner(name))
+		s.pass(time.Second)
+		require.NoError(s, s.manager.AbortRunner(name))
+		s.pass(time.Minute)
+		s.kills = 1
+		unsubscribe()
+		var states []runner.State
+		for event := range events {
+			if event.Runner == name {
+				states = append(states, event.State)
+			}
+		}
+		assert.Equal(s, []runner.State{runner.StateDraining, runner.StateFailed, runner.StateGone}, states)
+	})
+}

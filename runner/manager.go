@@ -104,6 +104,7 @@ func (m *Manager) begin() error {
 func (m *Manager) campaign(ctx context.Context) error {
 	for failures := 0; ctx.Err() == nil; {
 		var drained bool
+		steady := time.AfterFunc(steadyWatch, func() { m.setProblem(nil) }) // It is waiting its turn.
 		err := guard("elect a leader", func() error {
 			return m.elector.Lead(ctx, m.name, func(term context.Context) {
 				if drained = m.lead(term); !drained && ctx.Err() == nil {
@@ -112,6 +113,7 @@ func (m *Manager) campaign(ctx context.Context) error {
 				}
 			})
 		})
+		steady.Stop()
 		switch {
 		case drained || ctx.Err() != nil:
 			return nil
@@ -122,13 +124,17 @@ func (m *Manager) campaign(ctx context.Context) error {
 		default:
 			m.hub.logger.Warn("cannot elect a leader", "error", err)
 		}
-		m.mu.Lock()
-		m.problem = Diagnose(err)
-		m.mu.Unlock()
+		m.setProblem(err)
 		failures++
 		sleep(ctx, retryDelay(failures, 10*time.Second))
 	}
 	return nil
+}
+
+func (m *Manager) setProblem(err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.problem = Diagnose(err)
 }
 
 // lead runs the pools until ctx ends or all have drained, and reports which.

@@ -85,6 +85,7 @@ func (m *Manager) Update(pools []Pool, budgets []Budget) error {
 	}
 	slices.SortStableFunc(m.pools, func(a, b *pool) int { return place(a) - place(b) })
 	m.dropRemoved()
+	m.changed.fire()
 	return nil
 }
 
@@ -129,7 +130,7 @@ func (m *Manager) hold(name string, mode Mode) error {
 	defer m.mu.Unlock()
 	p, err := m.changeable(name)
 	if err == nil {
-		p.setHold(mode, false)
+		p.setHold(mode)
 		m.changed.fire()
 	}
 	return err
@@ -143,7 +144,8 @@ func (m *Manager) DrainPool(ctx context.Context, name string) error {
 }
 
 // RemovePool is [Manager.DrainPool], and then drops the pool. A Manager that is
-// not leading has nothing to drain, and drops it at once.
+// not leading has nothing to drain, and drops it at once. An
+// [Manager.Update] that lists the pool calls the removal off, as ResumePool does.
 func (m *Manager) RemovePool(ctx context.Context, name string) error {
 	return m.drainPool(ctx, name, true)
 }
@@ -155,16 +157,20 @@ func (m *Manager) drainPool(ctx context.Context, name string, remove bool) error
 			if target, err = m.changeable(name); err != nil {
 				return false, err
 			}
-			if !remove && m.mode == ModeStandby {
+			switch {
+			case remove:
+				target.beginRemoval()
+			case m.mode == ModeStandby:
 				return false, ErrStandby
+			default:
+				target.setHold(ModeDraining)
 			}
-			target.setHold(ModeDraining, remove)
 		}
 		m.dropRemoved()
 		switch {
 		case !slices.Contains(m.pools, target), !remove && (target.isDrained() || m.drained):
 			return true, nil
-		case !target.isHeldToDrain():
+		case !target.isHeldTo(remove):
 			return false, fmt.Errorf("pool %q was put back to work: %w", name, ErrBusy)
 		default:
 			return false, m.inactive()

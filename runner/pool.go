@@ -81,6 +81,10 @@ func (p *pool) configure(s *settings) {
 		s.provider = old.provider // A rate limit still holds.
 	}
 	p.configured, p.panicked = s, problem{}
+	if p.shift != nil {
+		// Not in its next pass, before which another pool could draw on the budget.
+		p.manager.ledger.join(&p.account, s.Budget)
+	}
 	if !same(s.providerInfo.Observer, old.providerInfo.Observer) {
 		// The new one hears first, so that no job is refused in between.
 		p.tellObserver(s, p.mode)
@@ -96,17 +100,25 @@ func (p *pool) direct(mode Mode, how ending) {
 	p.announceMode()
 }
 
-func (p *pool) setHold(hold Mode, removing bool) {
+func (p *pool) setHold(hold Mode) {
 	p.lock()
 	defer p.unlock()
-	p.hold, p.removing = hold, removing || p.removing && hold != ModeActive
+	p.hold, p.removing = hold, p.removing && hold != ModeActive
 	p.announceMode()
 }
 
-func (p *pool) isHeldToDrain() bool {
+func (p *pool) beginRemoval() {
 	p.lock()
 	defer p.unlock()
-	return p.hold == ModeDraining || p.removing
+	p.removing = true
+	p.announceMode()
+}
+
+// isHeldTo reports whether the pool is still to be removed or, if that is not asked, to drain.
+func (p *pool) isHeldTo(remove bool) bool {
+	p.lock()
+	defer p.unlock()
+	return p.removing || !remove && p.hold == ModeDraining
 }
 
 func (p *pool) announceMode() {

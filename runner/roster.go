@@ -73,7 +73,8 @@ type roster struct {
 	byJob    map[string]*record
 	departed map[string]*epitaph
 	tally    plan.Tally
-	held     plan.Amount
+	// held is what the runners take from a budget, and lingering the part of those that are slow to leave.
+	held, lingering plan.Amount
 
 	// changed awaits the next advance, and stalled a free place among the steps under way.
 	changed, stalled []*record
@@ -126,6 +127,12 @@ func (ro *roster) recount(r *record, standing plan.Standing) {
 	ro.tally.Add(r.standing, -1)
 	ro.tally.Add(standing, 1)
 	ro.held = ro.held.Plus(r.cost, -1).Plus(cost, 1)
+	if r.standing.Lingering {
+		ro.lingering = ro.lingering.Plus(r.cost, -1)
+	}
+	if standing.Lingering {
+		ro.lingering = ro.lingering.Plus(cost, 1)
+	}
 	r.standing, r.cost = standing, cost
 
 	// A bound job gets no second runner until its provider has heard of the first one's end.

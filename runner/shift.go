@@ -62,9 +62,9 @@ func (sh *shift) finish() {
 	sh.cancel()
 	sh.actions.Wait()
 	sh.inbox.take()
-	sh.manager.ledger.join(&sh.account, "")
 	sh.lock()
 	defer sh.unlock()
+	sh.manager.ledger.join(&sh.account, "")
 	sh.shift = nil
 }
 
@@ -107,7 +107,6 @@ func (sh *shift) adoptSettings() {
 		return
 	}
 	sh.settings = s
-	sh.manager.ledger.join(&sh.account, s.Budget)
 	if old == nil || s.revision != old.revision {
 		sh.proven = slices.ContainsFunc(sh.records, func(r *record) bool { return r.WasOnline && r.instance.Labels.Revision == s.revision })
 	}

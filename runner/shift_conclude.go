@@ -123,11 +123,15 @@ func (sh *shift) learnFrom(r *record) {
 	case hadJob || r.Leaving() && r.Why != plan.WhyStopped && !r.failed:
 	case failedStart:
 		sh.gate.Failures++
-		sh.startFault, sh.startErr = r.diagnosis, r.startErr
+		sh.startFault, sh.startErr, sh.failedJob = r.diagnosis, r.startErr, r.instance.Labels.Job
+		if cause == CauseQuota || cause == CauseUnschedulable || cause == CauseRateLimited {
+			sh.failedJob = "" // Any job would have met it, so this one keeps its place.
+		}
 		sh.gate.Setback(sh.now, r.CreatedAt, retryAt(sh.lastStartErr()), func(waves int) time.Duration {
 			return retryDelay(waves, longestStartPause)
 		})
 	case sh.now.Sub(r.CreatedAt) < shortLife:
+		sh.earlyEnds++
 		sh.gate.Setback(sh.now, r.CreatedAt, time.Time{}, func(waves int) time.Duration { return retryDelay(waves-1, longestPace) })
 	}
 }

@@ -86,6 +86,9 @@ func (sh *shift) closeJob(r *record) {
 
 // reprieve takes back the giving up of a runner that turns out to work.
 func (sh *shift) reprieve(r *record) {
+	if r.failed {
+		r.diagnosis = nil
+	}
 	r.Failing, r.failed, r.ConcludedAt, r.RetireTried = false, false, time.Time{}, false
 	if r.Why = plan.Staying; r.Stopped() {
 		r.Why = plan.WhyStopped
@@ -97,7 +100,7 @@ func (sh *shift) noteWork(r *record) {
 	if !r.WasBusy && !r.Adopted {
 		sh.gate.Worked(r.CreatedAt)
 	}
-	r.WasBusy = true
+	r.WasBusy, sh.earlyEnds = true, 0
 }
 
 // comeFree notes that r has no job. The last one stays open, since its outcome may follow.

@@ -105,6 +105,9 @@ func (l *launch) run(ctx, afterCtx context.Context) {
 	l.err = persist(ctx, func() error {
 		err := s.backend.doWithin(ctx, s.StartTimeout, "start the runner", func(ctx context.Context) (err error) {
 			l.instance, err = s.Backend.Start(ctx, l.spec)
+			if errors.Is(err, ErrRateLimited) {
+				return newLaunchError(err, l.spec.Template) // It is kept, to answer other calls.
+			}
 			return err
 		})
 		unclear = unclear || err != nil && isTemporary(err)

@@ -22,8 +22,12 @@ type sizing struct {
 	// startFault is why the latest start failed, and startErr its error if it had one.
 	startFault *Diagnosis
 	startErr   *launchError
-	proven     bool
-	launches   int
+	// failedJob is the bound job of the latest failed start, if it may be to blame.
+	failedJob string
+	// earlyEnds counts the runners in a row that ended young, with no job and no known fault.
+	earlyEnds int
+	proven    bool
+	launches  int
 	// served holds the bound jobs that need no runner, although the demand still lists them.
 	served map[string]bool
 }
@@ -71,7 +75,7 @@ func (sh *shift) resize() {
 	}
 	granted := sh.drawOnBudget(allowed)
 	starts := sh.wish.Limit(granted.starts)
-	for _, job := range uncovered[:starts.Bound] {
+	for _, job := range sh.inTurn(uncovered)[:starts.Bound] {
 		sh.launch(job)
 	}
 	for range starts.Unbound {
@@ -100,6 +104,16 @@ func (sh *shift) countDemand() (demand plan.Demand, uncovered []BoundJob) {
 		}
 	}
 	return demand, uncovered
+}
+
+// inTurn puts the jobs after the one that last failed to start first, while starts
+// are tried one at a time. Else a job that can never start would hold up the rest.
+func (z *sizing) inTurn(jobs []BoundJob) []BoundJob {
+	if !z.gate.OneAtATime() {
+		return jobs
+	}
+	next := slices.IndexFunc(jobs, func(job BoundJob) bool { return job.ID == z.failedJob }) + 1
+	return slices.Concat(jobs[next:], jobs[:next])
 }
 
 // scale sets the size's Want, and reports whether the scaler answered. It lets go
@@ -149,10 +163,11 @@ func (sh *shift) drawOnBudget(allowed int) grant {
 	if allowed > 0 || sh.size.OnTrial() {
 		want = load.Supply() + allowed
 	}
+	aboutToLeave := sh.tally.Yielding + sh.tally.Of(plan.ClassLeaving) - int(sh.lingering[plan.Runners])
 	g := sh.manager.ledger.draw(sh.now, &sh.account, plan.Claim{
-		Priority: s.Priority, Weight: s.Weight, Cost: s.cost(),
+		Priority: s.Priority, Weight: s.Weight, Cost: s.cost(), Lingering: sh.lingering,
 		Supply: load.Supply(), Needed: min(want, load.Busy+load.Waiting), Want: want,
-		CanYield: s.Reusable && sh.tally.Of(plan.ClassBusy) > 0 && sh.tally.Yielding+sh.tally.Of(plan.ClassLeaving) == 0,
+		CanYield: s.Reusable && sh.tally.Of(plan.ClassBusy) > 0 && aboutToLeave == 0,
 	}, sh.held, now)
 	sh.overBudget = g.starts < now
 	sh.wakeAt(g.retryAt)

@@ -25,7 +25,7 @@ func (sh *shift) show(r *record) {
 		state = StateRemoving
 	case (r.Ended() || r.Failing) && r.state != "" && !r.Busy():
 		return // It is not yet known whether it failed.
-	case r.Leaving() && !r.Failing:
+	case r.Leaving() && (!r.Failing || r.state == StateDraining):
 		state = StateDraining
 	case r.Busy():
 		state = StateBusy
@@ -223,6 +223,8 @@ func (sh *shift) course() (reason, hint string) {
 		return "the pool is taking its first look", ""
 	case sh.overBudget:
 		return sh.manager.ledger.explain(sh.now, &sh.account), "Raise the budget, or this pool's priority or weight."
+	case load.Waiting > 0 && sh.earlyEnds >= 3:
+		return fmt.Sprintf("the last %d runners ended early, and none was seen to take a job", sh.earlyEnds), CauseNeverRegistered.hint()
 	case (unserved || sh.wish.Total() > 0) && sh.size.Room() == 0:
 		return "the pool is at its maximum of " + count(s.Max, "runner", "runners"), "Raise the pool's maximum."
 	case unserved && sh.size.Want < load.Busy+load.Waiting:

@@ -28,13 +28,16 @@ func (sh *shift) advanceRunner(r *record) {
 		sh.forget(r)
 		return
 	case decision.Step == plan.Wait:
+		if !r.Acting && !decision.Retrying {
+			sh.clearStuck(r)
+		}
 	case sh.stepping < maxSteps:
 		sh.step(r, decision.Step)
 	default:
 		r.queued = true
 		sh.stalled = append(sh.stalled, r)
 	}
-	r.due = decision.Due
+	r.due = plan.Earliest(decision.Due, r.TrackLeaving(sh.now))
 	sh.recordsDue = plan.Earliest(sh.recordsDue, r.due)
 	sh.recount(r, r.Standing(sh.now, sh.rules))
 	sh.show(r)

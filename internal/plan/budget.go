@@ -41,10 +41,12 @@ type Claim struct {
 	Priority, Weight int
 	// Cost is that of one new runner.
 	Cost Amount
+	// Lingering is held by runners that are slow to leave, and cannot be shared out.
+	Lingering Amount
 	// Supply is what the pool has, Needed what its jobs need, and Want that with its spares.
 	Supply, Needed, Want int
 	// CanYield says that the pool has a busy runner that would otherwise take job
-	// after job, and none that is already leaving.
+	// after job, and none that is about to leave.
 	CanYield bool
 	// Served orders pools by when each last started a runner.
 	Served uint64
@@ -63,6 +65,7 @@ type Share struct {
 func Divide(limit Amount, claims []Claim) []Share {
 	d := division{limit: limit, claims: claims, shares: make([]Share, len(claims))}
 	for i, c := range claims {
+		d.used = d.used.Plus(c.Lingering, 1)
 		d.give(i, min(c.Supply, c.Needed))
 	}
 	// Nothing passes a job that does not fit, or large runners would starve.

@@ -30,7 +30,8 @@ func (g *Gate) Setback(now, created, notBefore time.Time, delay func(waves int) 
 	if g.waves == 0 || !created.Before(g.waveAt) {
 		g.waves++
 		g.waveAt = now.Add(1)
-		g.OpenAt = latest(g.OpenAt, now.Add(delay(g.waves)))
+		// No sooner than waveAt, or the next runner would count as one of this wave.
+		g.OpenAt = latest(latest(g.OpenAt, g.waveAt), now.Add(delay(g.waves)))
 	}
 	g.OpenAt = latest(g.OpenAt, notBefore)
 }
@@ -46,12 +47,15 @@ func (g *Gate) Worked(created time.Time) {
 	}
 }
 
+// OneAtATime reports whether so many starts have failed that only one is tried.
+func (g *Gate) OneAtATime() bool { return g.Failures >= 2 }
+
 // Allow returns how many runners may start now, given those that are starting.
 func (g *Gate) Allow(now time.Time, starting int) int {
 	switch {
 	case now.Before(g.OpenAt):
 		return 0
-	case g.Failures >= 2:
+	case g.OneAtATime():
 		return max(0, 1-starting)
 	default:
 		return math.MaxInt

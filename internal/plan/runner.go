@@ -77,6 +77,8 @@ type Runner struct {
 	MustStop, Retired bool
 	// RetireTried says that the provider was asked since it began to leave, or ended.
 	RetireTried bool
+	// lingersAt is set while it is of [ClassLeaving].
+	lingersAt time.Time
 	// Orphan says that it is a remnant of which no instance was ever seen.
 	Orphan bool
 	// Keep says that it exited badly, and is worth examining.
@@ -212,6 +214,23 @@ func (r *Runner) Class(now time.Time) Class {
 	default:
 		return ClassStarting
 	}
+}
+
+// lingerAfter is how long a budget counts on a leaving runner to make room.
+const lingerAfter = time.Minute
+
+// TrackLeaving notes whether r is of [ClassLeaving], and returns when it will
+// begin to linger, if that is still to come.
+func (r *Runner) TrackLeaving(now time.Time) time.Time {
+	if r.Class(now) != ClassLeaving {
+		r.lingersAt = time.Time{}
+	} else if r.lingersAt.IsZero() {
+		r.lingersAt = now.Add(lingerAfter)
+	}
+	if now.Before(r.lingersAt) {
+		return r.lingersAt
+	}
+	return time.Time{}
 }
 
 // Earliest returns the earlier of two times, where zero means never.

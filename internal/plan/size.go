@@ -14,16 +14,19 @@ type Standing struct {
 	Outdated, Trial bool
 	// Yielding says that it is busy, and leaves after its job.
 	Yielding bool
+	// Lingering says that it is slow to leave.
+	Lingering bool
 }
 
 // Standing returns what r adds to its pool's tally.
 func (r *Runner) Standing(now time.Time, rules Rules) Standing {
 	class := r.Class(now)
 	return Standing{
-		Class:    class,
-		Outdated: r.Outdated && r.Replaceable(rules),
-		Trial:    !r.Outdated && !r.WasOnline && (class == ClassStarting || class == ClassReserved),
-		Yielding: class == ClassBusy && r.Leaving(),
+		Class:     class,
+		Outdated:  r.Outdated && r.Replaceable(rules),
+		Trial:     !r.Outdated && !r.WasOnline && (class == ClassStarting || class == ClassReserved),
+		Yielding:  class == ClassBusy && r.Leaving(),
+		Lingering: !r.lingersAt.IsZero() && !now.Before(r.lingersAt),
 	}
 }
 

@@ -40,6 +40,8 @@ type Decision struct {
 	Step Step
 	Why  Why
 	Due  time.Time
+	// Retrying says that a step which has failed is still needed, and awaits its time.
+	Retrying bool
 }
 
 // Rules is what a pool asks of each of its runners.
@@ -119,6 +121,8 @@ func (c *choice) reached(deadline time.Time) bool {
 func (c *choice) try(step Step) {
 	if c.reached(c.r.RetryAt[step]) {
 		c.decide(step, Staying)
+	} else {
+		c.Retrying = true
 	}
 }
 
@@ -152,6 +156,8 @@ func (c *choice) checkLimits(rules Rules) {
 	}
 	switch {
 	case r.Failing:
+	case r.Spent && r.Stopped() && r.Presence == PresenceOffline:
+		c.limit(r.StoppedAt.Add(lostGrace), GiveUp, WhyLost)
 	case r.useless():
 		if !r.Leaving() {
 			c.limit(r.Since.Add(lostGrace), Leave, WhyUseless)
