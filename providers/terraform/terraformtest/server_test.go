@@ -158,6 +158,18 @@ func TestWhatKillsAJob(t *testing.T) {
 	}
 }
 
+func TestFinishEndsARunWhateverItsHoldAndDuration(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := newServer()
+		run := server.Queue(terraformtest.Run{AgentPool: infra, Hold: true, Duration: time.Hour})
+		startAgent(t, server, "")
+		require.Equal(t, "planning", server.RunState(run).Status)
+		server.Finish(run)
+		synctest.Wait()
+		assert.Equal(t, "applied", server.RunState(run).Status)
+	})
+}
+
 func TestAKilledAgentHoldsItsSeatUntilItsRecordIsDeleted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server := terraformtest.NewServer(terraformtest.Config{AgentPools: []string{infra}, Seats: 1})
