@@ -42,6 +42,16 @@ func (c *Checklist) Lists(ctx context.Context, s Service, maxAge time.Duration) 
 	c.Passed("the token can list runs", err)
 }
 
+// CheckPolling adds the mistakes in a client's poll intervals, once they have their defaults.
+func CheckPolling(mistakes *fields.List, poll, idlePoll time.Duration) {
+	if poll < 0 {
+		mistakes.Addf("PollInterval", "must not be negative")
+	}
+	if idlePoll < poll {
+		mistakes.Addf("IdlePollInterval", "must be at least the poll interval, %s", poll)
+	}
+}
+
 // CheckRotation records the mistakes in a vendor's field RotateAfter.
 func CheckRotation(mistakes *fields.List, sharedToken bool, rotateAfter time.Duration) {
 	if rotateAfter < 0 {

@@ -82,14 +82,9 @@ func NewClient(config Config) (*Client, error) {
 	if config.Token == nil {
 		mistakes.Addf("Token", "is required: give a service account's API token, not an agent pool's")
 	}
-	if config.PollInterval < 0 {
-		mistakes.Addf("PollInterval", "must not be negative")
-	}
 	config.PollInterval = cmp.Or(config.PollInterval, defaultPollInterval)
 	config.IdlePollInterval = cmp.Or(config.IdlePollInterval, config.PollInterval)
-	if config.IdlePollInterval < config.PollInterval {
-		mistakes.Addf("IdlePollInterval", "must be at least the poll interval, %s", config.PollInterval)
-	}
+	agentpool.CheckPolling(&mistakes, config.PollInterval, config.IdlePollInterval)
 	config.RequestsPerMinute = cmp.Or(config.RequestsPerMinute, defaultRequestsPerMinute)
 	if config.RequestsPerMinute < minRequestsPerMinute {
 		mistakes.Addf("RequestsPerMinute", "must be at least %d, or polls would use it all", minRequestsPerMinute)

@@ -90,14 +90,9 @@ func NewClient(config Config) (*Client, error) {
 	if config.Token == nil {
 		mistakes.Addf("Token", "is required: give a team token with the permission Manage Agent Pools")
 	}
-	if config.PollInterval < 0 {
-		mistakes.Addf("PollInterval", "must not be negative")
-	}
 	config.PollInterval = cmp.Or(config.PollInterval, defaultPollInterval)
 	config.IdlePollInterval = cmp.Or(config.IdlePollInterval, config.PollInterval)
-	if config.IdlePollInterval < config.PollInterval {
-		mistakes.Addf("IdlePollInterval", "must be at least the poll interval, %s", config.PollInterval)
-	}
+	agentpool.CheckPolling(&mistakes, config.PollInterval, config.IdlePollInterval)
 	mistakes.Nest("Network", config.Network.Validate())
 	if err := mistakes.Err(); err != nil {
 		return nil, err
