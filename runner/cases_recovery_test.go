@@ -202,3 +202,29 @@ func TestPoolThatIsResumedDuringItsLastSweepLosesNoJob(t *testing.T) {
 		s.succeeded(jobs)
 	})
 }
+
+// overListing is a provider whose list also holds what another owner has.
+type overListing struct {
+	runner.Provider
+	other runner.Owner
+}
+
+func (p overListing) List(ctx context.Context, owner runner.Owner) ([]runner.Registration, error) {
+	own, err := p.Provider.List(ctx, owner)
+	foreign, otherErr := p.Provider.List(ctx, p.other)
+	return append(own, foreign...), errors.Join(err, otherErr)
+}
+
+func TestAForeignNameInAListIsLeftAlone(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		other := sceneOwner("linux-arm")
+		s.foreign = []runner.Ref{{Owner: other, Name: other.NewName()}}
+		_, err := s.provider.Register(s.Context(), runner.RegisterRequest{Ref: s.foreign[0]})
+		require.NoError(s, err)
+		pool := s.pool("linux")
+		pool.Provider = overListing{s.provider, other}
+		s.run(pool)
+		s.pass(10 * time.Minute)
+		assert.Zero(s, s.provider.Faults().Calls(fault.Retire))
+	})
+}

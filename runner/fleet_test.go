@@ -375,3 +375,39 @@ func TestAnUpdateThatListsAPoolCallsOffItsRemoval(t *testing.T) {
 		assert.ErrorIs(s, <-removed, runner.ErrBusy)
 	})
 }
+
+type movedProvider struct{ runner.Provider }
+
+func (p movedProvider) Describe() runner.ProviderInfo {
+	info := p.Provider.Describe()
+	info.Location = "elsewhere"
+	return info
+}
+
+func TestAPoolLeavesNoSharedTokenWhereItWas(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst, SharedCredential: true}, func(s *scene) {
+		pool := s.pool("linux")
+		s.run(pool)
+		s.queue("linux", 1, time.Minute)
+		s.pass(time.Hour)
+		pool.Provider = movedProvider{fake.New(fake.Config{})}
+		assert.Equal(s, []string{"Provider"}, mistakenFields(s.manager.UpdatePool(pool)))
+		require.NoError(s, s.manager.DrainPool(s.Context(), "linux"))
+		assert.NoError(s, s.manager.UpdatePool(pool))
+	})
+}
+
+func TestAPausedPoolKeepsItsAgedRunnersUntilItCanReplaceThem(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.Min, pool.MaxAge = 1, time.Hour
+		s.run(pool)
+		aged := s.only()
+		require.NoError(s, s.manager.PausePool("linux"))
+		s.pass(2 * time.Hour)
+		assert.Equal(s, aged, s.only())
+		require.NoError(s, s.manager.ResumePool("linux"))
+		s.pass(time.Minute)
+		assert.NotEqual(s, aged, s.only())
+	})
+}

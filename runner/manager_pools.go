@@ -33,8 +33,8 @@ func (m *Manager) AddPool(pool Pool) error {
 //
 // If the runners' template has changed, one new runner is tried. Once it is
 // online, idle runners are replaced, and busy ones finish first. A new value of a
-// secret reaches only new runners. A pool that has runners cannot move to another
-// provider's or backend's location.
+// secret reaches only new runners. A pool that has runners or a shared token cannot
+// move to another provider's or backend's location.
 func (m *Manager) UpdatePool(pool Pool) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -63,15 +63,22 @@ func (p *pool) start(t *term) {
 
 // canTake says why the pool cannot change to s now, or is nil.
 func (p *pool) canTake(s *settings) error {
-	if p.shift == nil || len(p.shift.records) == 0 || !s.movedFrom(p.configured) {
+	refuse := func(field, what string) error {
+		return &FieldError{
+			Field: field, Problem: "has another location, where the pool's " + what + " cannot be reached: drain the pool first, or give it a new name",
+		}
+	}
+	switch sh, old := p.shift, p.configured; {
+	case sh == nil:
 		return nil
-	}
-	field := "Backend"
-	if old := p.configured.backendInfo; s.backendInfo.Kind == old.Kind && s.backendInfo.Location == old.Location {
-		field = "Provider"
-	}
-	return &FieldError{
-		Field: field, Problem: "has another location, where the pool's runners cannot be reached: drain the pool first, or give it a new name",
+	case len(sh.records) > 0 && s.backendMovedFrom(old):
+		return refuse("Backend", "runners")
+	case len(sh.records) > 0 && s.providerMovedFrom(old):
+		return refuse("Provider", "runners")
+	case sh.demand.Credential != "" && !sh.drained() && s.providerMovedFrom(old):
+		return refuse("Provider", "shared token")
+	default:
+		return nil
 	}
 }
 

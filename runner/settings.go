@@ -61,8 +61,15 @@ func (s *settings) hash() string {
 
 // movedFrom reports whether runners made under old cannot be reached under s.
 func (s *settings) movedFrom(old *settings) bool {
-	return s.providerInfo.Kind != old.providerInfo.Kind || s.providerInfo.Location != old.providerInfo.Location ||
-		s.backendInfo.Kind != old.backendInfo.Kind || s.backendInfo.Location != old.backendInfo.Location
+	return s.providerMovedFrom(old) || s.backendMovedFrom(old)
+}
+
+func (s *settings) providerMovedFrom(old *settings) bool {
+	return s.providerInfo.Kind != old.providerInfo.Kind || s.providerInfo.Location != old.providerInfo.Location
+}
+
+func (s *settings) backendMovedFrom(old *settings) bool {
+	return s.backendInfo.Kind != old.backendInfo.Kind || s.backendInfo.Location != old.backendInfo.Location
 }
 
 func (s *settings) labels(job BoundJob) Labels {

@@ -132,13 +132,17 @@ func (sh *shift) adoptSettings() {
 
 func (sh *shift) currentRules() plan.Rules {
 	s := sh.settings
+	// A paused pool would start no replacement.
+	replaces, maxAge := sh.mode == ModeActive, s.MaxAge
+	if !replaces {
+		maxAge = 0
+	}
 	return plan.Rules{
-		StartTimeout: s.StartTimeout, JobTimeout: s.JobTimeout, MaxAge: s.MaxAge, KeepFailed: s.KeepFailed,
+		StartTimeout: s.StartTimeout, JobTimeout: s.JobTimeout, MaxAge: maxAge, KeepFailed: s.KeepFailed,
 		Reusable: s.Reusable, MarksBusy: s.backendInfo.BusyMarker != nil,
 		Draining: sh.mode == ModeDraining, Aborting: sh.ending == endingAbort,
-		Looked: sh.instances.tried && sh.registrations.tried,
-		// A paused pool would start no replacement.
-		Proven:   sh.proven && sh.mode == ModeActive,
+		Looked:   sh.instances.tried && sh.registrations.tried,
+		Proven:   sh.proven && replaces,
 		JobsWait: sh.demand.Credential != "" && sh.demand.Waiting > 0,
 	}
 }
