@@ -304,3 +304,20 @@ func TestADrainingRunnerThatIsAbortedIsNotShownBusyAgain(t *testing.T) {
 		assert.Equal(s, []runner.State{runner.StateDraining, runner.StateFailed, runner.StateGone}, states)
 	})
 }
+
+func TestARunnerWhoseSignalWasLostIsNotKilledBetweenJobs(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.Max, pool.Reusable, pool.StopGrace = 1, true, 10*time.Minute
+		s.run(pool)
+		ids := s.queue("linux", 15, time.Minute)
+		s.backend.Faults().Inject(fault.Stop, 1, fault.Fault{Drop: true})
+		s.backend.Faults().Inject(fault.Remove, 1, fault.Fault{Delay: 20 * time.Second})
+		require.NoError(s, s.manager.DrainRunner(s.only()))
+		s.pass(15*time.Minute + 10*time.Second)
+		ids = append(ids, s.queue("linux", 1, time.Minute)...)
+		s.pass(5 * time.Minute)
+		s.succeeded(ids)
+		assert.Empty(s, s.status("linux").Failures)
+	})
+}

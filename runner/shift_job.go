@@ -107,7 +107,7 @@ func (sh *shift) noteWork(r *record) {
 func (sh *shift) comeFree(r *record) {
 	r.wasFree = true
 	if r.Busy() {
-		r.JobSince, r.Since = time.Time{}, sh.now
+		r.LastJobSince, r.JobSince, r.Since = r.JobSince, time.Time{}, sh.now
 		r.tries[plan.Retire], r.RetryAt[plan.Retire] = 0, sh.now
 	}
 }

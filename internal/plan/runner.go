@@ -43,7 +43,9 @@ type Runner struct {
 	CreatedAt, StoppedAt, AgainAt, EndedAt time.Time
 	// JobSince is when its job began. It is zero while it has none.
 	JobSince time.Time
-	Grace    time.Duration
+	// LastJobSince is the JobSince that it last had.
+	LastJobSince time.Time
+	Grace        time.Duration
 
 	Adopted, Bound     bool
 	WasOnline, WasBusy bool

@@ -174,12 +174,13 @@ func (c *choice) checkLimits(rules Rules) {
 }
 
 // graceBegins gives a whole grace also to a job that is known to have begun after
-// the signal, which must then have been lost.
+// the signal, which must then have been lost. That holds after the job too, since
+// the runner may take another at any moment.
 func (r *Runner) graceBegins() time.Time {
 	if r.JobFound {
 		return r.StoppedAt
 	}
-	return latest(r.StoppedAt, r.JobSince)
+	return latest(r.StoppedAt, latest(r.JobSince, r.LastJobSince))
 }
 
 func (c *choice) checkJobTime(rules Rules) {
