@@ -228,3 +228,16 @@ func TestAForeignNameInAListIsLeftAlone(t *testing.T) {
 		assert.Zero(s, s.provider.Faults().Calls(fault.Retire))
 	})
 }
+
+func TestARunnerThatOnlyAStaleListStillShowsHasNotVanished(t *testing.T) {
+	inScene(t, fake.Config{NoJudge: true}, func(s *scene) {
+		s.queue("linux", 1, time.Minute)
+		s.run(s.pool("linux"))
+		s.pass(time.Minute)
+		s.stop()
+		s.backend.Faults().Inject(fault.List, 1, fault.Fault{Stale: 5 * time.Second})
+		s.run(s.pool("linux"))
+		s.pass(5 * time.Minute)
+		assert.Empty(s, s.status("linux").Failures)
+	})
+}

@@ -204,6 +204,9 @@ func (sh *shift) confirmInstance(r *record, instance Instance) {
 	if r.startErr != nil && r.Phase == plan.PhasePending && !errors.As(r.startErr.err, new(*Diagnosis)) {
 		r.startErr = nil // The start took effect after all.
 	}
+	if r.Adopted && !found && r.Presence == plan.PresenceUnseen && sh.registrations.good != 0 {
+		r.wasLive = false // Neither side has it, so the list that showed it was stale.
+	}
 	if r.Adopted && !r.wasLive && !r.Concluded() && (r.quiet || r.Phase == plan.PhaseGone && r.instance.Exit == nil) {
 		r.Orphan, r.ConcludedAt, r.Reported, r.Removed = true, sh.now, true, !found
 	}
