@@ -80,6 +80,7 @@ func startLook[T any](
 				return
 			}
 			l.tried = true
+			sh.pruneDeparted(sh.now)
 			sh.setProblem(from, err)
 			if err != nil {
 				l.failures++
@@ -105,7 +106,6 @@ func (sh *shift) sawDemand(demand Demand, clock uint64) {
 }
 
 func (sh *shift) sawInstances(instances []Instance, began uint64) {
-	sh.pruneDeparted(sh.now)
 	listed := make(map[*record]bool, len(instances))
 	for i := range instances {
 		if r := sh.recordOf(instances[i].Name, began); r != nil {
