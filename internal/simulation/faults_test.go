@@ -30,11 +30,10 @@ func (w *world) spoiler(backend bool) func(context.Context, fault.Call) fault.Fa
 			w.note("%s %s backend=%t err=%v after=%t hang=%t delay=%v drop=%t", call.Op, call.Name, backend, f.Err, f.After, f.Hang, f.Delay, f.Drop)
 		}
 		spoilt := f.Err != nil || f.Hang
-		if call.Op == fault.Retire || call.Op == fault.Lookup && backend {
-			w.edit(call.Name, func(facts *facts) {
-				facts.unseen = call.Op == fault.Lookup && facts.retired && spoilt
-				facts.retired = facts.retired || call.Op == fault.Retire
-			})
+		if call.Op == fault.Retire {
+			w.noteRetire(call.Name)
+		} else if call.Op == fault.Lookup && backend {
+			w.edit(call.Name, func(facts *facts) { facts.unseen = facts.retired && spoilt })
 		}
 		if spoilt && (call.Op == fault.Register || call.Op == fault.Start || call.Op == fault.Connect) {
 			w.edit(call.Name, func(facts *facts) { facts.harmed, facts.mute = true, facts.mute || call.Op == fault.Connect })

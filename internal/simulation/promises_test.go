@@ -123,12 +123,16 @@ func (w *world) checkWrite(caller *manager, call fault.Call) {
 		w.violate("only the leader acts: %+v", call)
 	}
 	instance, exists := w.backend.Instance(call.Name)
-	switch {
-	case call.Op == fault.Retire && exists && (instance.Phase <= runner.PhaseRunning || instance.EndedAt.Equal(time.Now())):
-		w.edit(call.Name, func(f *facts) { f.asked = true })
-	case call.Op == fault.Remove && exists && instance.Phase <= runner.PhaseEnded && !w.factsOf(call.Name).finished:
+	if call.Op == fault.Remove && exists && instance.Phase <= runner.PhaseEnded && !w.factsOf(call.Name).finished {
 		w.violate("the final record comes before the removal: %s", call.Name)
 	}
+}
+
+// noteRetire counts also the call of a Manager that is crashing, which still takes effect.
+func (w *world) noteRetire(name string) {
+	instance, exists := w.backend.Instance(name)
+	lived := exists && (instance.Phase <= runner.PhaseRunning || instance.EndedAt.Equal(time.Now()))
+	w.edit(name, func(f *facts) { f.asked, f.retired, f.unseen = f.asked || lived, true, false })
 }
 
 // finish is each pool's hook.
