@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -309,4 +310,14 @@ func TestEventsExplainASidecarThatIsNotReadyWithoutItsSecrets(t *testing.T) {
 		require.NotNil(c, instance.Problem)
 		require.Contains(c, instance.Problem.Detail, "no socket for [redacted]")
 	})
+}
+
+// It is not parallel, since any pod's change hides the fault.
+func TestWatchHoldsInAClusterWhosePodsAreQuiet(t *testing.T) {
+	ns := kubetest.New(t)
+	// The API server gives up on a cache that lags after three seconds.
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+	defer cancel()
+	watcher := newBackend(t, ns.Config()).Describe().Watcher
+	assert.NoError(t, watcher.Watch(ctx, newSpec(runner.Template{}).Owner, func(runner.BackendNews) {}))
 }

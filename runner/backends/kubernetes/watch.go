@@ -14,7 +14,7 @@ import (
 )
 
 // Watch follows the pool's pods. It keeps no cache: each stream begins with every
-// pod as it is now, and the look that it asks for finds what was deleted meanwhile.
+// pod as it lately was, and the look that it asks for finds what was deleted meanwhile.
 func (b abilities) Watch(ctx context.Context, owner runner.Owner, report func(runner.BackendNews)) error {
 	c, err := b.connector.connect()
 	if err != nil {
@@ -37,7 +37,10 @@ func (b abilities) Watch(ctx context.Context, owner runner.Owner, report func(ru
 }
 
 func (b *Backend) watchOnce(ctx context.Context, c *client, owner runner.Owner, report func(runner.BackendNews)) error {
-	stream, err := c.request(http.MethodGet, pods).Param("labelSelector", selector(owner)).Param("watch", "true").Watch(ctx)
+	// Version 0 begins wherever the server's cache is. Asked for the latest, a server
+	// whose etcd sends no progress reports times out until some pod changes.
+	stream, err := c.request(http.MethodGet, pods).
+		Param("labelSelector", selector(owner)).Param("resourceVersion", "0").Param("watch", "true").Watch(ctx)
 	if err != nil {
 		return err
 	}
