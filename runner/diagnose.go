@@ -160,7 +160,7 @@ func (d *Diagnosis) nameByKnownLines(tail []string, hadJob bool) bool {
 			"invalid option", "illegal option", "unknown command"):
 			d.Cause, d.Message = CauseBadCommand, "the runner refused its arguments"
 		case has("x509: certificate signed by unknown authority", "unable to get local issuer certificate", "certificate verify failed"):
-			d.Cause, d.Message = CauseTLSTrust, "the runner does not trust a server's certificate"
+			d.Cause, d.Message = CauseTLSTrust, "the runner does not trust a certificate"
 		default:
 			continue
 		}

@@ -146,7 +146,7 @@ func (c Cause) hint() string {
 	case CauseRunnerOutdated:
 		return "Update the runner's image or install."
 	case CauseTLSTrust:
-		return "Add the issuer's certificate to the CA certificates in the provider's network settings."
+		return "Add the issuer's certificate to the CA certificates in the network settings; for a lease, check that both ends have one CA."
 	case CauseClockSkew:
 		return "Synchronise the host's clock."
 	case CauseRateLimited:
