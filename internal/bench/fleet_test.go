@@ -172,7 +172,7 @@ func BenchmarkReaction(b *testing.B) {
 	})
 	var samples []time.Duration
 	for b.Loop() {
-		for range 1_000 {
+		for range 5_000 {
 			began := time.Now()
 			queued := f.provider.Queue(f.pools[0], endless)
 			samples = append(samples, (<-starts).Sub(began))

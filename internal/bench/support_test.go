@@ -59,11 +59,15 @@ func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }
 // compare takes turns between a piece of work and its floor, so that a noisy host
 // slows both alike, and reports their medians and the ratio of those.
 func compare(b *testing.B, work, floor func() time.Duration) {
+	// More bursts of 100 would reach GitHub's limit of 1,500 new runners in five minutes.
+	const rounds = 13
 	work()
 	floor()
 	var ours, bare []time.Duration
 	for b.Loop() {
-		ours, bare = append(ours, work()), append(bare, floor())
+		for range rounds {
+			ours, bare = append(ours, work()), append(bare, floor())
+		}
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(milliseconds(percentile(ours, 50)), "ms")

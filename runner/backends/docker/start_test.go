@@ -315,8 +315,10 @@ func BenchmarkStart20(t *testing.B) {
 		},
 	}
 	var seconds [2]float64
-	for round := 0; t.Loop(); round++ {
-		for _, i := range []int{round % 2, 1 - round%2} {
+	// Each goes first as often as the other.
+	turns := []int{0, 1, 1, 0, 0, 1, 1, 0}
+	for t.Loop() {
+		for _, i := range turns {
 			refs := make([]runner.Ref, 20)
 			for j := range refs {
 				refs[j] = runner.Ref{Owner: b.owner, Name: b.owner.NewName()}
@@ -325,7 +327,9 @@ func BenchmarkStart20(t *testing.B) {
 			burst(remove, refs)
 		}
 	}
-	t.ReportMetric(seconds[0]/float64(t.N), "backend-s")
-	t.ReportMetric(seconds[1]/float64(t.N), "bare-s")
+	rounds := float64(t.N * len(turns) / 2)
+	t.ReportMetric(0, "ns/op")
+	t.ReportMetric(1000*seconds[0]/rounds, "ms")
+	t.ReportMetric(1000*seconds[1]/rounds, "floor-ms")
 	t.ReportMetric(seconds[0]/seconds[1], "ratio")
 }

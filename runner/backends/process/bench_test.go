@@ -19,7 +19,7 @@ import (
 	"github.com/runnerkit/runnerkit/runner/backends/process/internal/supervisor"
 )
 
-const burst = 200
+const burst, rounds = 200, 10
 
 // BenchmarkBurst starts 200 runners at once, and as its floor the same command
 // 200 times with only a directory and a supervisor each. The two take turns, so
@@ -30,12 +30,14 @@ func BenchmarkBurst(b *testing.B) {
 	command := []string{sleep, "900"}
 	var bare, backend time.Duration
 	for b.Loop() {
-		bare += bareBurst(b, command)
-		backend += backendBurst(b, command)
+		for range rounds {
+			bare += bareBurst(b, command)
+			backend += backendBurst(b, command)
+		}
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(bare.Seconds()*1000/float64(b.N), "bare-ms")
-	b.ReportMetric(backend.Seconds()*1000/float64(b.N), "backend-ms")
+	b.ReportMetric(bare.Seconds()*1000/float64(b.N*rounds), "floor-ms")
+	b.ReportMetric(backend.Seconds()*1000/float64(b.N*rounds), "ms")
 	b.ReportMetric(float64(backend)/float64(bare), "ratio")
 }
 
