@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 const (
@@ -130,18 +132,8 @@ func nextTry(now time.Time, failures int, longest time.Duration, err error) time
 // persist calls f up to three times, while its error is temporary, and returns the last error.
 func persist(ctx context.Context, f func() error) error {
 	err := f()
-	for tries := 1; err != nil && tries < 3 && isTemporary(err) && sleep(ctx, retryDelay(tries, longestRetry)); tries++ {
+	for tries := 1; err != nil && tries < 3 && isTemporary(err) && timers.Sleep(ctx, retryDelay(tries, longestRetry)); tries++ {
 		err = f()
 	}
 	return err
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

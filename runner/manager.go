@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 // Manager runs pools of runners. Its methods are safe for concurrent use.
@@ -126,7 +127,7 @@ func (m *Manager) campaign(ctx context.Context) error {
 		}
 		m.setProblem(err)
 		failures++
-		sleep(ctx, retryDelay(failures, 10*time.Second))
+		timers.Sleep(ctx, retryDelay(failures, 10*time.Second))
 	}
 	return nil
 }

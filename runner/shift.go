@@ -41,8 +41,10 @@ func newShift(ctx context.Context, cancel context.CancelFunc, p *pool) *shift {
 
 func (sh *shift) run() {
 	defer sh.finish()
-	timer := time.NewTimer(0)
+	// No timer is set for a time that has come: see package timers.
+	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
+	sh.inbox.wake()
 	for {
 		select {
 		case <-sh.ctx.Done():
@@ -52,8 +54,12 @@ func (sh *shift) run() {
 		if sh.ctx.Err() != nil {
 			return
 		}
-		if due := sh.pass(); !due.IsZero() {
-			timer.Reset(time.Until(due))
+		timer.Stop()
+		due := sh.pass()
+		if wait := time.Until(due); wait > 0 {
+			timer.Reset(wait)
+		} else if !due.IsZero() {
+			sh.inbox.wake()
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 // steadyWatch is how long a watch must last for its earlier failures to be forgotten.
@@ -80,7 +82,7 @@ func (sh *shift) keepWatching(ctx context.Context, from source, run func(context
 				sh.setProblem(from, err)
 			}
 		})
-		sleep(ctx, time.Until(nextTry(time.Now(), failures, steadyWatch, err)))
+		timers.Sleep(ctx, time.Until(nextTry(time.Now(), failures, steadyWatch, err)))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -77,10 +78,8 @@ func (p *Provider) Follow(ctx context.Context, r runner.Runner) {
 		if err := p.readLog(ctx, r, m, true); err != nil && ctx.Err() == nil {
 			p.config.Logger.Debug("cannot follow an agent's log", "runner", r.Name, "error", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !timers.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

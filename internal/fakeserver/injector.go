@@ -2,7 +2,6 @@ package fakeserver
 
 import (
 	"cmp"
-	"context"
 	"io"
 	"maps"
 	"math/rand/v2"
@@ -10,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 // Config configures an [Injector].
@@ -89,7 +90,7 @@ func (in *Injector) Calls() map[string]int {
 func (in *Injector) Wrap(operation string, next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		fault, latency := in.arrive(operation)
-		sleep(r.Context(), latency/2)
+		timers.Sleep(r.Context(), latency/2)
 		answer := newRecorder()
 		switch {
 		case fault == nil:
@@ -113,7 +114,7 @@ func (in *Injector) Wrap(operation string, next http.HandlerFunc) http.HandlerFu
 		default:
 			panic(http.ErrAbortHandler)
 		}
-		sleep(r.Context(), latency-latency/2)
+		timers.Sleep(r.Context(), latency-latency/2)
 		answer.copyTo(w)
 	}
 }
@@ -148,17 +149,4 @@ func (in *Injector) refuse(w http.ResponseWriter, r *http.Request, f Fault) {
 	}
 	w.WriteHeader(status)
 	_, _ = io.WriteString(w, f.Body)
-}
-
-// sleep returns early if ctx ends. The call then goes on, as one on the wire would.
-func sleep(ctx context.Context, d time.Duration) {
-	if d <= 0 {
-		return
-	}
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
 }

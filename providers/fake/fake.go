@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/fakecore"
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 )
@@ -139,7 +140,7 @@ func (p *Provider) locked(do func()) {
 }
 
 func (p *Provider) after(delay time.Duration, do func()) *time.Timer {
-	return time.AfterFunc(delay, func() { p.locked(do) })
+	return timers.AfterFunc(delay, func() { p.locked(do) })
 }
 
 // without returns list without item. Taking the first costs nothing, so a long queue drains fast.

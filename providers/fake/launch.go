@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 )
@@ -36,7 +37,7 @@ func (p *Provider) Launch(spec runner.Spec, output io.Writer, exit func(code int
 	}
 	proc := &process{output: output, exit: exit}
 	ref, secret := spec.Ref, spec.Secrets[envToken].Reveal()
-	time.AfterFunc(p.config.ConnectDelay, func() {
+	timers.AfterFunc(p.config.ConnectDelay, func() {
 		f := p.faults.Next(context.Background(), fault.Call{Op: fault.Connect, Ref: ref})
 		if !f.Hang {
 			p.after(f.Delay, func() { p.connect(proc, ref, secret, f.Err) })

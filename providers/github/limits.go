@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -133,8 +134,8 @@ func (w *window) wait(ctx context.Context) error {
 				Err:     fmt.Errorf("GitHub allows %s: the next can be at %s", w.name, next.UTC().Format(time.RFC3339)),
 			}
 		}
-		if err := sleep(ctx, time.Until(next)); err != nil {
-			return err
+		if !timers.Sleep(ctx, time.Until(next)) {
+			return ctx.Err()
 		}
 	}
 }
@@ -150,13 +151,4 @@ func (w *window) take() (next time.Time, admitted bool) {
 	}
 	w.recent = append(w.recent, time.Now())
 	return time.Time{}, true
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -120,7 +121,7 @@ func (l *listener) rideOut(ctx context.Context, err error) {
 		delay = max(delay, time.Until(failure.RetryAt))
 	}
 	l.set.client.logger.DebugContext(ctx, "the scale set's listener will retry", "name", l.set.name, "in", delay, "error", err)
-	_ = sleep(ctx, delay)
+	timers.Sleep(ctx, delay)
 }
 
 func (l *listener) recovered() {
@@ -219,7 +220,7 @@ func (l *listener) poll(ctx context.Context, limit int) (*message, error) {
 		defer close(done)
 		began := time.Now()
 		if m, err = l.session.poll(ctx, limit); err == nil && (m == nil || m.id == l.session.cursor) {
-			_ = sleep(ctx, minEmptyPoll-time.Since(began))
+			timers.Sleep(ctx, minEmptyPoll-time.Since(began))
 		}
 	}()
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -166,7 +167,7 @@ func (p *poller) Watch(ctx context.Context, req runner.WatchRequest, report func
 
 func (p *poller) pollUntilDone(ctx context.Context, owner runner.Owner, results chan<- error) {
 	interval := cmp.Or(p.client.pollInterval, time.Minute)
-	for sleep(ctx, interval) == nil {
+	for timers.Sleep(ctx, interval) {
 		bounded, cancel := context.WithTimeout(ctx, longestPoll)
 		err := p.poll(bounded, owner, interval)
 		cancel()

@@ -13,6 +13,7 @@ import (
 
 	gogithub "github.com/google/go-github/v66/github"
 
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/internal/transport"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
@@ -73,7 +74,7 @@ func (s *service) exchange(ctx context.Context) (registration.Credential, error)
 		var admin struct{ URL, Token string }
 		resp, err := s.bare.send(ctx, transport.Call{Operation: "create_admin_token", Budget: budgetRegistration}, req, &admin)
 		status := statusOf(err)
-		if (status == http.StatusUnauthorized || status == http.StatusForbidden) && try < exchangeTries && sleep(ctx, exchangePause) == nil {
+		if (status == http.StatusUnauthorized || status == http.StatusForbidden) && try < exchangeTries && timers.Sleep(ctx, exchangePause) {
 			continue
 		}
 		if err != nil {

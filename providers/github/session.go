@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -55,7 +56,7 @@ func openSession(ctx context.Context, service *service, setID int64, owner runne
 	lingering, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
-		if sleep(lingering, closeTimeout) == nil {
+		if timers.Sleep(lingering, closeTimeout) {
 			cancel()
 		}
 	})()

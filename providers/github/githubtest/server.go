@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/fakeserver"
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 // Server is a fake GitHub. It is safe for concurrent use. Its methods panic when
@@ -131,7 +132,7 @@ func (s *Server) update(change func()) {
 
 // after makes a change later, unless the server is closed by then.
 func (s *Server) after(d time.Duration, change func()) *time.Timer {
-	return time.AfterFunc(d, func() {
+	return timers.AfterFunc(d, func() {
 		s.update(func() {
 			if s.closed.Err() == nil {
 				change()

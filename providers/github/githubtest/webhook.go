@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/fakeserver"
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 // deliveryTimeout is how long GitHub waits for a receiver.
@@ -112,10 +113,8 @@ func (s *Server) schedule(d *delivery) {
 	for range copies {
 		delay := time.Duration(s.random.Float64() * float64(d.hook.MaxDelay))
 		s.delivering.Go(func() {
-			select {
-			case <-time.After(delay):
+			if timers.Sleep(s.closed, delay) {
 				s.deliver(d)
-			case <-s.closed.Done():
 			}
 		})
 	}

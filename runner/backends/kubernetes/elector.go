@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -134,7 +135,7 @@ func (l *lease) acquire(ctx context.Context) error {
 			}
 			pause = l.pollInterval()
 		}
-		if !sleep(ctx, pause) {
+		if !timers.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}
@@ -202,7 +203,7 @@ func (l *lease) rewrite(ctx context.Context, holder string) error {
 func (l *lease) keep(ctx context.Context) {
 	for pause := l.renewInterval(); ; {
 		lead, cancel := context.WithDeadline(ctx, l.renewed.Add(l.lead()))
-		lost := !sleep(lead, pause)
+		lost := !timers.Sleep(lead, pause)
 		if !lost {
 			err := l.rewrite(lead, l.holder)
 			lost, pause = errors.Is(err, errLeaseLost), l.renewInterval()

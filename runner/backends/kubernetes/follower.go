@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/containers"
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -89,7 +90,7 @@ func (f *follower) run(ctx context.Context, c *client, d *departure) {
 		if err == nil {
 			err = f.keep(stream)
 		}
-		if err == nil || errors.Is(err, runner.ErrNotFound) || errors.Is(err, runner.ErrUnauthorized) || !sleep(ctx, logPatience) {
+		if err == nil || errors.Is(err, runner.ErrNotFound) || errors.Is(err, runner.ErrUnauthorized) || !timers.Sleep(ctx, logPatience) {
 			return
 		}
 	}

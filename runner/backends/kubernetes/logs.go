@@ -14,6 +14,7 @@ import (
 
 	"github.com/runnerkit/runnerkit/internal/containers"
 	"github.com/runnerkit/runnerkit/internal/redact"
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -53,7 +54,7 @@ func (b *Backend) startedPod(ctx context.Context, c *client, ref runner.Ref, pat
 		if err != nil || b.instance(pod).Phase != runner.PhasePending || !patient && (pod.Spec.NodeName == "" || time.Since(began) > statusLag) {
 			return pod, err
 		}
-		if !sleep(ctx, pause) {
+		if !timers.Sleep(ctx, pause) {
 			return nil, ctx.Err()
 		}
 	}
@@ -104,14 +105,4 @@ func (c *client) redactor(ctx context.Context, ref runner.Ref) (redact.Redactor,
 		return redact.Redactor{}, err
 	}
 	return redact.New(secretValues(secret)...), nil
-}
-
-// sleep reports whether all of d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -64,7 +65,7 @@ func (e *Elector) Lead(ctx context.Context, name string, act func(ctx context.Co
 	lead, lose := context.WithCancel(ctx)
 	defer lose()
 	guard.Go(func() {
-		for sleep(lead, electionInterval) == nil {
+		for timers.Sleep(lead, electionInterval) {
 			if lock.replaced() {
 				lose()
 			}
@@ -86,9 +87,9 @@ func (e *Elector) campaign(ctx context.Context, name string) (*fileLock, error) 
 	}
 	// An empty file is new. It may replace a deleted one, whose holder needs time to notice.
 	if info, err := lock.file.Stat(); err != nil || info.Size() == 0 {
-		if err := sleep(ctx, 3*electionInterval); err != nil {
+		if !timers.Sleep(ctx, 3*electionInterval) {
 			lock.release()
-			return nil, err
+			return nil, ctx.Err()
 		}
 	}
 	_ = lock.file.Truncate(0)

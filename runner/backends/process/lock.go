@@ -4,6 +4,8 @@ import (
 	"context"
 	"os"
 	"time"
+
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 // fileLock is an exclusive lock, which the kernel frees if its process dies.
@@ -23,7 +25,8 @@ func acquire(ctx context.Context, path string, flags int, interval time.Duration
 		}
 		lock.release()
 		if err == nil {
-			err = sleep(ctx, interval)
+			timers.Sleep(ctx, interval)
+			err = ctx.Err()
 		}
 		if err != nil {
 			return nil, err
@@ -44,13 +47,4 @@ func (l *fileLock) replaced() bool {
 func (l *fileLock) release() {
 	unlock(l.file) // Closing would not do while a forked child shares the descriptor.
 	l.file.Close()
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 func privateSocketPair() ([2]int, error) {
@@ -45,8 +47,8 @@ func killStrays(ctx context.Context, variable string) error {
 		if !found {
 			return nil
 		}
-		if err := sleep(ctx, 10*time.Millisecond); err != nil {
-			return fmt.Errorf("kill the processes that have %s: %w", variable, err)
+		if !timers.Sleep(ctx, 10*time.Millisecond) {
+			return fmt.Errorf("kill the processes that have %s: %w", variable, ctx.Err())
 		}
 	}
 }

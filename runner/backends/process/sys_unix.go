@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 // startSelf starts this program again, in a session of its own, where no signal
@@ -105,8 +107,8 @@ func pollNoWriter(ctx context.Context, path string) error {
 		if alive, err := hasWriter(path); !alive {
 			return err
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return err
+		if !timers.Sleep(ctx, pause) {
+			return ctx.Err()
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -156,7 +157,7 @@ func (w *watch) await(ctx context.Context, dir instanceDir, instance runner.Inst
 	w.awaited[name] = true
 	w.waiters.Go(func() {
 		if pending || dir.awaitSupervisor(ctx) != nil {
-			_ = sleep(ctx, pendingInterval)
+			timers.Sleep(ctx, pendingInterval)
 		}
 		w.mu.Lock()
 		delete(w.awaited, name)
