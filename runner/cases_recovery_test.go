@@ -241,3 +241,21 @@ func TestARunnerThatOnlyAStaleListStillShowsHasNotVanished(t *testing.T) {
 		assert.Empty(s, s.status("linux").Failures)
 	})
 }
+
+func TestRetiredRunnerThatIsLostHoldsNoSlotWhileItsRemovalFails(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.Min, pool.Max = 1, 1
+		s.run(pool)
+		name := s.only()
+		mend := s.backend.Faults().Inject(fault.Remove, 0, fault.Fault{Err: runner.ErrTemporary})
+		defer mend()
+		require.NoError(s, s.manager.DrainRunner(name))
+		s.pass(time.Second)
+		s.backend.Vanish(name)
+
+		jobs := s.queue("linux", 1, time.Second)
+		s.pass(5 * time.Minute)
+		s.succeeded(jobs)
+	})
+}

@@ -65,7 +65,7 @@ type Share struct {
 func Divide(limit Amount, claims []Claim) []Share {
 	d := division{limit: limit, claims: claims, shares: make([]Share, len(claims))}
 	for i, c := range claims {
-		d.used = d.used.Plus(c.Lingering, 1)
+		d.used, d.lingering = d.used.Plus(c.Lingering, 1), d.lingering.Plus(c.Lingering, 1)
 		d.give(i, min(c.Supply, c.Needed))
 	}
 	// Nothing passes a job that does not fit, or large runners would starve.
@@ -81,9 +81,9 @@ func Divide(limit Amount, claims []Claim) []Share {
 }
 
 type division struct {
-	limit, used Amount
-	claims      []Claim
-	shares      []Share
+	limit, used, lingering Amount
+	claims                 []Claim
+	shares                 []Share
 }
 
 func (d *division) give(i, n int) {
@@ -108,7 +108,7 @@ func (d *division) fill(target func(Claim) int, passOver bool) int {
 	for {
 		next := -1
 		for i, c := range d.claims {
-			if d.shares[i].Runners < target(c) && (!passOver || d.fits(i)) && (next < 0 || d.compare(i, next) < 0) {
+			if d.shares[i].Runners < target(c) && (d.fits(i) || !passOver && d.couldFit(i)) && (next < 0 || d.compare(i, next) < 0) {
 				next = i
 			}
 		}
@@ -120,6 +120,9 @@ func (d *division) fill(target func(Claim) int, passOver bool) int {
 }
 
 func (d *division) fits(i int) bool { return d.used.Plus(d.claims[i].Cost, 1).Fits(d.limit) }
+
+// couldFit reports whether claim i would fit once all had left that can.
+func (d *division) couldFit(i int) bool { return d.lingering.Plus(d.claims[i].Cost, 1).Fits(d.limit) }
 
 // compare is negative if claim i deserves the next runner more than claim j.
 func (d *division) compare(i, j int) int {

@@ -51,3 +51,12 @@ func TestEqualsTakeTurns(t *testing.T) {
 	})
 	assert.Equal(t, []plan.Share{{Runners: 0}, {Runners: 1}}, shares)
 }
+
+func TestAJobThatALingeringRunnerKeepsOutHoldsUpNoOther(t *testing.T) {
+	small, large := plan.Amount{plan.MilliCPU: 1000}, plan.Amount{plan.MilliCPU: 4000}
+	shares := plan.Divide(large, []plan.Claim{
+		{Weight: 1, Cost: small, Lingering: small, Needed: 5, Want: 5, Served: 1},
+		{Weight: 1, Cost: large, Needed: 1, Want: 1},
+	})
+	assert.Equal(t, []plan.Share{{Runners: 3}, {}}, shares)
+}

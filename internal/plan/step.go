@@ -261,6 +261,9 @@ func (c *choice) tearDown(rules Rules) {
 		c.decide(Forget, Staying)
 	default:
 		kept := r.Keep && rules.KeepFailed > 0 && !rules.Draining && !r.Killing && !c.reached(r.EndedAt.Add(rules.KeepFailed))
+		if r.Missing && !r.Ended() && !r.RetryAt[Remove].IsZero() {
+			c.try(Confirm) // If it has ended, it holds no slot while its removal fails.
+		}
 		if !r.Removed && !kept {
 			c.try(Remove)
 		}
