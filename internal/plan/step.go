@@ -157,7 +157,7 @@ func (c *choice) checkLimits(rules Rules) {
 	switch {
 	case r.Failing:
 	case r.Spent && r.Stopped() && r.Presence == PresenceOffline:
-		c.limit(r.StoppedAt.Add(lostGrace), GiveUp, WhyLost)
+		c.limit(latest(r.StoppedAt, r.Since).Add(lostGrace), GiveUp, WhyLost)
 	case r.useless():
 		if !r.Leaving() {
 			c.limit(r.Since.Add(lostGrace), Leave, WhyUseless)

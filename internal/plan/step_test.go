@@ -80,3 +80,14 @@ func TestStartsStayWithinTheWantedSize(t *testing.T) {
 		assert.LessOrEqual(t, pool.Load.Waiting, pool.Demand.Waiting)
 	})
 }
+
+func TestAnAgentThatEndsItsJobLongAfterItsSignalHasTimeToExit(t *testing.T) {
+	r := plan.Runner{
+		Phase: plan.PhaseRunning, Presence: plan.PresenceOffline, WasOnline: true, Spent: true, Why: plan.WhyDrained,
+		StoppedAt: now.Add(-10 * time.Minute), Grace: time.Hour, Since: now, ConfirmedAt: now,
+	}
+	assert.Equal(t, plan.Wait, r.Next(now, plan.Rules{}).Step)
+
+	r.ConfirmedAt = now.Add(5 * time.Minute)
+	assert.Equal(t, plan.GiveUp, r.Next(r.ConfirmedAt, plan.Rules{}).Step)
+}
