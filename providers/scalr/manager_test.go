@@ -163,6 +163,7 @@ func TestOtherPeoplesAgentsAndTokensOutlastADrain(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.startAgent("theirs")
 		m := w.manage(runner.Pool{})
+		time.Sleep(1500 * time.Millisecond) // In the instant of a poll, its two reads could not be put in order.
 		w.queue(3, scalrtest.Run{PlanOnly: true, Duration: time.Minute})
 		w.awaitRuns(2 * time.Minute)
 		require.NoError(w, m.Drain(w.Context()))

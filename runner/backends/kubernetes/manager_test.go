@@ -46,7 +46,7 @@ func TestFailedJobOfALivingAgentComesWithTheFacts(t *testing.T) {
 
 	failure := m.firstFailure()
 	assert.Equal(t, runner.CauseJobFailed, failure.Cause)
-	assert.Equal(t, run, failure.Job.ID)
+	assert.Equal(t, run+"/plan", failure.Job.ID)
 	assert.Contains(t, evidence(failure.Diagnosis), line)
 	var pod corev1.Pod
 	s.Must(t, http.MethodGet, "pods/"+failure.Runner, "", &pod)
