@@ -21,7 +21,9 @@ var claims = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) plan.Claim {
 func TestADivisionKeepsItsRules(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		all := claims.Draw(t, "claims")
-		limit := plan.Amount{rapid.Int64Range(0, 15).Draw(t, "runners"), rapid.Int64Range(0, 40).Draw(t, "cpu"), 0}
+		// A config is refused if one runner would not fit its budget.
+		cpu := rapid.OneOf(rapid.Just[int64](0), rapid.Int64Range(4, 40)).Draw(t, "cpu")
+		limit := plan.Amount{rapid.Int64Range(0, 15).Draw(t, "runners"), cpu, 0}
 		shares := plan.Divide(limit, all)
 
 		var used, atWork plan.Amount

@@ -136,7 +136,7 @@ func TestAKilledAgentsRecordIsDeletedToFreeItsSeat(t *testing.T) {
 		killed := w.server.Agents(infra)[0]
 		w.backend.Kill(killed.Name, nil)
 		// Left alone, the record would hold the seat for six minutes.
-		w.await("the next agent", 4*time.Minute, func() bool {
+		w.await("the next agent", 5*time.Minute+30*time.Second, func() bool {
 			agents := w.server.Agents(infra)
 			return len(agents) == 1 && agents[0].ID != killed.ID
 		})

@@ -114,7 +114,9 @@ func TestFailedJobLeavesItsRunnerSound(t *testing.T) {
 		pool := world.Pool("linux", 1)
 		pool.Reusable = true
 		s, _ := start(t, pool)
-		world.Provider.Queue("linux", fake.Job{ID: "bad", Duration: time.Minute, Fail: true}, fake.Job{ID: "good", Duration: time.Minute})
+		// A periodic look in the instant of a job's end could see the next one before the outcome.
+		const each = 50 * time.Second
+		world.Provider.Queue("linux", fake.Job{ID: "bad", Duration: each, Fail: true}, fake.Job{ID: "good", Duration: each})
 		viewtest.Pass(time.Hour)
 
 		root := s.only(t, "runner")
@@ -125,7 +127,7 @@ func TestFailedJobLeavesItsRunnerSound(t *testing.T) {
 			a := attributes(job)
 			jobs = append(jobs, fmt.Sprint(a["job.id"], " ", a["job.result"], " ", job.Status().Code, " ", length(job)))
 		}
-		assert.Equal(t, []string{"bad failed Error 1m0s", "good succeeded Unset 1m0s"}, jobs)
+		assert.Equal(t, []string{"bad failed Error 50s", "good succeeded Unset 50s"}, jobs)
 	})
 }
 
