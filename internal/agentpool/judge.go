@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -80,9 +81,7 @@ func (p *Provider) lastOutcome(ctx context.Context, name string, m *memory, pati
 	for _, job := range open {
 		last = p.ask(ctx, name, m, job)
 		for asks := 1; last == nil && patient && asks < judgeAsks && ctx.Err() == nil; asks++ {
-			select {
-			case <-ctx.Done():
-			case <-time.After(judgePause):
+			if timers.Sleep(ctx, judgePause) {
 				last = p.ask(ctx, name, m, job)
 			}
 		}

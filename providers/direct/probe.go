@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -38,10 +39,8 @@ func (v *leaseProvider) Follow(ctx context.Context, r runner.Runner) {
 		if p.probed(s, v.probe(ctx, endpoint)) {
 			return
 		}
-		select {
-		case <-ctx.Done():
+		if !timers.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

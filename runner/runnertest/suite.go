@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -136,9 +137,7 @@ func watch[News any](t trial, watcher func(context.Context, func(News)) error) *
 			f.setWatching(true)
 			err := watcher(ctx, f.report)
 			f.setWatching(false)
-			select {
-			case <-ctx.Done():
-			case <-time.After(rewatchAfter):
+			if timers.Sleep(ctx, rewatchAfter) {
 				t.Logf("Watch returned early: %v", err)
 			}
 		}

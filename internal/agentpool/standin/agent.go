@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 const (
@@ -225,10 +227,8 @@ func (a *agent) insist(ctx context.Context, step Step) (Reply, error) {
 		if err == nil || errors.As(err, new(refusal)) || try == maxTries {
 			return reply, err
 		}
-		select {
-		case <-ctx.Done():
+		if !timers.Sleep(ctx, retryPause) {
 			return Reply{}, ctx.Err()
-		case <-time.After(retryPause):
 		}
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 // Exit codes of the listener, which run.sh hides.
@@ -131,9 +133,7 @@ func (l *listener) connect(ctx context.Context) (code int, connected bool) {
 		case !retried:
 			l.complain("%s: Runner connect error: %s. Retrying until reconnected.", timestamp(), connectError(status, err))
 		}
-		select {
-		case <-time.After(retryInterval):
-		case <-ctx.Done():
+		if !timers.Sleep(ctx, retryInterval) {
 			l.exiting()
 			return 0, false
 		}

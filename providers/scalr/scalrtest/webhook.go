@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/agentpool/agentfake"
+	"github.com/runnerkit/runnerkit/internal/timers"
 )
 
 const (
@@ -72,10 +73,8 @@ func (s *Server) announce(run *agentfake.Run, job *agentfake.Job) {
 	h := p.webhook
 	h.deliveries.Go(func() {
 		for attempt := 1; (!h.send(task, body) || h.Repeat) && attempt < deliveryAttempts; attempt++ {
-			select {
-			case <-h.ctx.Done():
+			if !timers.Sleep(h.ctx, deliveryPause) {
 				return
-			case <-time.After(deliveryPause):
 			}
 		}
 	})

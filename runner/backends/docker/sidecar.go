@@ -13,6 +13,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/runnerkit/runnerkit/internal/containers"
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -61,10 +62,7 @@ func (e *engine) awaitReady(ctx context.Context, s *step) error {
 		if err := e.alive(ctx, s); err != nil && ctx.Err() == nil {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-patience.Done():
-		}
+		timers.Sleep(patience, pause)
 	}
 	if ctx.Err() != nil {
 		return e.giveUp(ctx, s, "the sidecar "+s.Name+" was not ready when the time to start ran out", words)

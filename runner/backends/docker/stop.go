@@ -8,6 +8,7 @@ import (
 	"github.com/moby/moby/client"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -93,9 +94,7 @@ func (e *engine) removeContainer(ctx context.Context, id string) error {
 		if !errdefs.IsConflict(err) || !containsAny(err.Error(), "already in progress") {
 			return unlessGone(err)
 		}
-		select {
-		case <-time.After(removalPause):
-		case <-ctx.Done():
+		if !timers.Sleep(ctx, removalPause) {
 			return ctx.Err()
 		}
 	}
