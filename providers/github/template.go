@@ -22,7 +22,6 @@ func defaultTemplate(network runner.Network) runner.Template {
 			"RUNNER_MANUALLY_TRAP_SIG": "1",
 			// Otherwise an outdated runner exits 0.
 			"ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE": "1",
-			"GITHUB_ACTIONS_RUNNER_EXTRA_USER_AGENT":             userAgent,
 		},
 		Network: network,
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	ossignal "os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -75,6 +76,13 @@ func (s StandIn) Run(ctx context.Context) int {
 		if s.Getenv("RUNNER_MANUALLY_TRAP_SIG") != "" {
 			return 1
 		}
+		return 0
+	}
+
+	if agent := s.Getenv("GITHUB_ACTIONS_RUNNER_EXTRA_USER_AGENT"); agent != "" && !strings.Contains(agent, "/") {
+		fmt.Fprintln(s.Stderr, "Unhandled exception. System.IndexOutOfRangeException: Index was outside the bounds of the array.")
+		fmt.Fprintln(s.Stdout, "Exiting with unknown error code: 134")
+		fmt.Fprintln(s.Stdout, "Exiting runner...")
 		return 0
 	}
 
