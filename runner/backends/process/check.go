@@ -96,8 +96,12 @@ func (a abilities) Check(_ context.Context, spec runner.Spec) []runner.Check {
 	add("the directory is private and writable", "check Dir", cmp.Or(ignoreMissing(checkPrivate(a.config.Dir)), checkWritable(nearest)))
 	add("the disk has room", "check Dir", checkFreeSpace(nearest, a.config.MinFreeBytes))
 	if a.config.User != "" {
-		_, err := lookupAccount(a.config.User)
+		user, err := lookupAccount(a.config.User)
 		add("runners can be given their user", "check User", err)
+		if user.other != nil {
+			add("the runners' user can list every directory above its own", "check Dir", a.checkAncestors(nearest, user))
+			checks[len(checks)-1].Warning = checks[len(checks)-1].Problem != nil // Other programs need only enter them.
+		}
 	}
 	if a.config.Install != "" {
 		_, err := os.ReadDir(a.config.Install)
@@ -127,6 +131,32 @@ func (b *Backend) checkCommand(t runner.Template) error {
 		}
 	}
 	return nil
+}
+
+// checkAncestors names the highest directory, down to nearest, that user cannot list.
+func (b *Backend) checkAncestors(nearest string, user account) error {
+	dir, err := filepath.EvalSymlinks(nearest)
+	if err != nil {
+		return err
+	}
+	var blocked error
+	for isDir := nearest == b.config.Dir; ; dir, isDir = filepath.Dir(dir), false {
+		info, err := os.Stat(dir)
+		if err != nil {
+			return err
+		}
+		mode := info.Mode()
+		if isDir {
+			mode = widened(mode)
+		}
+		if mode>>permissionShift(info, user.other)&0o5 != 0o5 {
+			blocked = invalid("Run chmod o+rx on it, or move Dir: GitHub's runner lists every directory above its own.",
+				fmt.Errorf("the user %s cannot list %s", user.name, dir))
+		}
+		if dir == filepath.Dir(dir) {
+			return blocked
+		}
+	}
 }
 
 func nearestExisting(path string) string {

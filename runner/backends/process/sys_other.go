@@ -6,6 +6,8 @@ import (
 	"context"
 	"io/fs"
 	"os"
+
+	"github.com/runnerkit/runnerkit/runner/backends/process/internal/supervisor"
 )
 
 // New and NewElector refuse this system, so these only let the package compile.
@@ -22,3 +24,4 @@ func freeBytes(string) (free int64, known bool, err error)  { return 0, false, s
 func isTrusted(fs.FileInfo) bool                            { return false }
 func isOurGroup(fs.FileInfo) bool                           { return false }
 func killStrays(context.Context, string) error              { return supported() }
+func permissionShift(fs.FileInfo, *supervisor.User) int     { return 0 }

@@ -10,12 +10,14 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/runnerkit/runnerkit/internal/timers"
+	"github.com/runnerkit/runnerkit/runner/backends/process/internal/supervisor"
 )
 
 // startSelf starts this program again, in a session of its own, where no signal
@@ -153,3 +155,15 @@ func isTrusted(info fs.FileInfo) bool {
 
 // isOurGroup reports whether the file's group is this process's own.
 func isOurGroup(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Gid) == os.Getegid() }
+
+// permissionShift returns how far up in a file's mode the bits lie that apply to user.
+func permissionShift(info fs.FileInfo, user *supervisor.User) int {
+	switch stat := info.Sys().(*syscall.Stat_t); {
+	case stat.Uid == user.UID:
+		return 6
+	case stat.Gid == user.GID, slices.Contains(user.Groups, stat.Gid):
+		return 3
+	default:
+		return 0
+	}
+}

@@ -15,38 +15,50 @@ import (
 // cacheDir, in Dir, holds OWNER/VOLUME for each cache volume. No runner can have its name.
 const cacheDir = "cache"
 
-// passable lets a runner's user reach what is its own, and list nothing.
-const passable = 0o711
+// listable is the mode of every directory above a runner's own, since GitHub's
+// runner exits unless it can list them all. What they hold keeps its own mode.
+const listable = 0o755
 
 // makePrivate makes dir if it is missing, and checks that it can be trusted.
 func makePrivate(dir string) error {
 	if err := checkPrivate(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := makePassable(dir); err != nil {
+	if err := makeListable(dir); err != nil {
 		return err
 	}
 	return checkPrivate(dir)
 }
 
-// makePassable makes dir and its missing parents, whatever the umask.
-func makePassable(dir string) error {
-	err := os.Mkdir(dir, passable)
+// makeListable makes dir and its missing parents, whatever the umask.
+func makeListable(dir string) error {
+	err := os.Mkdir(dir, listable)
 	if errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
-		if err = makePassable(filepath.Dir(dir)); err == nil {
-			err = os.Mkdir(dir, passable)
+		if err = makeListable(filepath.Dir(dir)); err == nil {
+			err = os.Mkdir(dir, listable)
 		}
 	}
 	if err != nil {
 		return ignoreExisting(err)
 	}
-	return os.Chmod(dir, passable)
+	return os.Chmod(dir, listable)
 }
+
+// widen makes dir listable if others can already enter it, as they can one with mode 0711.
+func widen(dir string) error {
+	info, err := os.Stat(dir)
+	if err != nil || widened(info.Mode()) == info.Mode() {
+		return err
+	}
+	return os.Chmod(dir, widened(info.Mode()))
+}
+
+func widened(mode fs.FileMode) fs.FileMode { return mode | mode&0o011<<2 }
 
 // checkPrivate refuses a directory in which another user could plant or swap an
 // instance. Anyone could have made the default one first.
 func checkPrivate(dir string) error {
-	const hint = "Give Dir a directory that belongs to the Manager's user, with mode 0711 or 0755."
+	const hint = "Give Dir a directory that belongs to the Manager's user, with mode 0755."
 	link, err := os.Lstat(dir)
 	if err != nil {
 		return err
@@ -105,8 +117,11 @@ func (b *Backend) buildWorkspace(ctx context.Context, dir instanceDir, spec runn
 			return err
 		}
 	}
+	if err := widen(b.config.Dir); err != nil {
+		return err
+	}
 	// Only now, or another runner of that user could steer the steps above with links.
-	return os.Chmod(string(dir), passable)
+	return os.Chmod(string(dir), listable)
 }
 
 func (d instanceDir) workspace() []string {
@@ -179,7 +194,7 @@ func (b *Backend) placeVolume(work string, owner runner.Owner, volume runner.Vol
 		return root.Mkdir(path, 0o755)
 	}
 	cache := filepath.Join(b.config.Dir, cacheDir, owner.ID(), volume.Name)
-	if err := makePassable(filepath.Dir(cache)); err != nil {
+	if err := makeListable(filepath.Dir(cache)); err != nil {
 		return err
 	}
 	if err := ignoreExisting(os.Mkdir(cache, 0o700)); err != nil {

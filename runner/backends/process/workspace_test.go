@@ -118,11 +118,13 @@ func TestRunsAsAnotherUser(t *testing.T) {
 	dir, err := os.MkdirTemp("/tmp", "runnerkit-test-") // Another user cannot enter t.TempDir.
 	require.NoError(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	require.NoError(t, os.Chmod(dir, 0o711))
+	require.NoError(t, os.Chmod(dir, 0o755))
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "runners"), 0o711)) // As an earlier release made it.
 	write(t, filepath.Join(dir, "install/private"), "copied\n", 0o600)
 	h := newHost(t, process.Config{Dir: filepath.Join(dir, "runners"), Install: filepath.Join(dir, "install"), User: "nobody"})
 	template := shell(`set -e; id -un; echo $USER; cat private "$RUNNERKIT_FILES/given"; touch new "$TMPDIR/new" cache/new
-		for own in .. ../instance.json ../state.jsonl ../control; do if [ -r $own ] || [ -w $own ]; then echo "reaches $own"; fi; done`)
+		ls .. ../.. >/dev/null # GitHub's runner lists every directory above its own.
+		for own in ../instance.json ../state.jsonl ../log.0 ../control; do if [ -r $own ] || [ -w $own ]; then echo "reaches $own"; fi; done`)
 	template.Files = []runner.File{{Path: "given", Content: "given\n"}}
 	template.Volumes = []runner.Volume{{Name: "cache", Path: "cache", Cache: true}}
 	if os.Geteuid() != 0 {
@@ -131,4 +133,27 @@ func TestRunsAsAnotherUser(t *testing.T) {
 		return
 	}
 	assert.Equal(t, "nobody\nnobody\ncopied\ngiven\n", h.output(template))
+}
+
+func TestCheckNamesAnAncestorThatTheUserCannotList(t *testing.T) {
+	t.Parallel()
+	if _, err := user.Lookup("nobody"); err != nil || os.Geteuid() != 0 {
+		t.Skip("needs root, and an account called nobody")
+	}
+	dir, err := os.MkdirTemp("/tmp", "runnerkit-test-")
+	require.NoError(t, err)
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	require.NoError(t, os.Chmod(dir, 0o711))
+	h := newHost(t, process.Config{Dir: filepath.Join(dir, "new/runners"), User: "nobody"})
+	problems := func() (found []string) {
+		for _, check := range h.Describe().Checker.Check(h.ctx, h.spec(shell("true"))) {
+			if check.Problem != nil {
+				found = append(found, check.Problem.Message)
+			}
+		}
+		return found
+	}
+	assert.Equal(t, []string{"check Dir: the user nobody cannot list " + dir}, problems())
+	require.NoError(t, os.Chmod(dir, 0o755))
+	assert.Empty(t, problems())
 }
