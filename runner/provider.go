@@ -95,6 +95,7 @@ type ProviderInfo struct {
 	Observer PoolObserver
 	Checker  ProviderChecker
 	Meter    Meter
+	Output   OutputParser
 }
 
 // Demand is a pool's work at one moment: a level, never a tally of events.
@@ -111,6 +112,20 @@ type Demand struct {
 	// Credential, if runners share one, is the ID of the current one. Runners with
 	// another are replaced as they come free.
 	Credential string
+	// Queue names, oldest first, the jobs that wait, as far as the service does. It
+	// is for people, and need not be complete: pools are sized by the counts.
+	Queue []QueuedJob
+	// Problem is a fault that leaves the rest of the figure true, such as one
+	// repository that no longer exists. It is shown as the pool's problem.
+	Problem error
+}
+
+// QueuedJob is a job that has no runner yet.
+type QueuedJob struct {
+	Job
+	// Obstacle says why no runner of the pool could take the job, such as a label
+	// that the pool lacks. Such a job is not counted in [Demand.Waiting].
+	Obstacle string `json:"obstacle,omitempty"`
 }
 
 // BoundJob is a job for which one runner is started.
@@ -189,7 +204,12 @@ type Job struct {
 	// Project is the repository or workspace.
 	Project string `json:"project,omitempty"`
 	// Workflow is the workflow or run of which the job is a part.
-	Workflow  string    `json:"workflow,omitempty"`
+	Workflow string `json:"workflow,omitempty"`
+	// RunID is that run's ID at the service, and Attempt counts its tries from 1.
+	RunID   string `json:"runId,omitempty"`
+	Attempt int    `json:"attempt,omitempty"`
+	// Labels are those that the job asks of its runner, separated by commas.
+	Labels    string    `json:"labels,omitempty"`
 	URL       string    `json:"url,omitempty"`
 	QueuedAt  time.Time `json:"queuedAt,omitzero"`
 	StartedAt time.Time `json:"startedAt,omitzero"`

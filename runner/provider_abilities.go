@@ -38,6 +38,28 @@ type ProviderNews struct {
 	Problem error
 }
 
+// OutputParser understands what a provider's runners print, which makes each runner
+// a witness of its own. The Manager follows a runner's log until it is online, and
+// reads it again before anything that could end a job. Since a job can forge any
+// line, output may spare a runner and never condemns one.
+type OutputParser interface {
+	// ParseOutput says what one line shows. It does no I/O, and keeps no state.
+	ParseOutput(line string) Sign
+}
+
+// Sign is what a line of a runner's output shows. The zero value is nothing.
+type Sign struct {
+	// Presence is [PresenceIdle] if the runner has begun to wait for a job, and
+	// [PresenceBusy] if it has taken one.
+	Presence Presence
+	// Job is as much of that job as the line names.
+	Job Job
+	// Trouble says why the runner cannot connect. It is shown until the runner does.
+	Trouble *Diagnosis
+	// Noise marks a line of routine diagnostics, which a log tail keeps only after the others.
+	Noise bool
+}
+
 // Judge says what a runner's end meant, since its exit code proves nothing.
 type Judge interface {
 	// Judge is called when r has ended, or is given up while it still runs, before

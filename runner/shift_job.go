@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
 // jobLog is what is known of one runner's jobs.
@@ -42,6 +42,7 @@ func (j Job) over(known Job) Job {
 	return Job{
 		ID: cmp.Or(j.ID, known.ID), Name: cmp.Or(j.Name, known.Name), Project: cmp.Or(j.Project, known.Project),
 		Workflow: cmp.Or(j.Workflow, known.Workflow), URL: cmp.Or(j.URL, known.URL),
+		RunID: cmp.Or(j.RunID, known.RunID), Attempt: cmp.Or(j.Attempt, known.Attempt), Labels: cmp.Or(j.Labels, known.Labels),
 		QueuedAt: cmp.Or(j.QueuedAt, known.QueuedAt), StartedAt: cmp.Or(j.StartedAt, known.StartedAt),
 	}
 }
