@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
 // diagnoseRunner says why r failed, or is nil if it did not.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
 // unseenPatience is how long a budget waits to learn what one of its pools holds.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
 // ending is how a Manager has been told to stop.

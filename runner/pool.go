@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
 // pool is one [Pool] for as long as it is configured. While the Manager leads, a

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
 // record is what a shift knows of one runner.

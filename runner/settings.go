@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 	"github.com/runnerkit/runnerkit/scaling"
 )
 

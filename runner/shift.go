@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
 // shift works a pool for one term of the lead. Its goroutine makes passes: it

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
-	"github.com/runnerkit/runnerkit/internal/plan"
 	"github.com/runnerkit/runnerkit/internal/redact"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 	"github.com/runnerkit/runnerkit/scaling"
 )
 

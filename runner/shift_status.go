@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
 const timelineKept = 16

@@ -8,7 +8,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
 // maxSteps bounds the steps under way in one pool, launches apart.

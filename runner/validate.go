@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
-	"github.com/runnerkit/runnerkit/internal/plan"
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
 const (

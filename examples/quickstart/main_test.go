@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/runnerkit/runnerkit/internal/testbed"
-	"github.com/runnerkit/runnerkit/internal/testbed/kubetest"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed/kubetest"
 )
 
 const asProgram = "QUICKSTART_TEST_AS_PROGRAM"

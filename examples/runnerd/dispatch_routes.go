@@ -12,7 +12,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/providers/direct"
 	"github.com/runnerkit/runnerkit/runner"
 )

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/runnerkit/runnerkit/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 )
 
 // access is what a route lets its caller do.

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 )
 
 const (

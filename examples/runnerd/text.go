@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/runnerkit/runnerkit/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/runner"
 )
 

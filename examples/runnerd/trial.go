@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/providers/direct"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/scaling"

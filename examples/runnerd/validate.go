@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/runnerkit/runnerkit/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 )
 
 func validateCommand() *cobra.Command {

@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/runnerkit/runnerkit/internal/testbed"
-	"github.com/runnerkit/runnerkit/internal/testbed/kubetest"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed/kubetest"
 	"github.com/runnerkit/runnerkit/providers/direct"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/backends/docker"

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/runnerkit/runnerkit/internal/fakecore"
+	"github.com/runnerkit/runnerkit/internal/rig/fakecore"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 )

@@ -18,7 +18,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/fakecore"
+	"github.com/runnerkit/runnerkit/internal/rig/fakecore"
 	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"

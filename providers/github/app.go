@@ -17,7 +17,7 @@ import (
 	gogithub "github.com/google/go-github/v66/github"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/registration"
 )
 

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/internal/serviceurl"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -28,7 +29,7 @@ func check(name string, err error) runner.Check {
 func (c *Client) checkCredential(ctx context.Context) (checks []runner.Check, ok bool) {
 	_, resp, err := c.registrationToken(ctx)
 	checks = append(checks, check("the credential can manage the runners of "+c.scope.web.String(), err))
-	if transport.Insecure(c.scope.api) {
+	if serviceurl.Insecure(c.scope.api) {
 		checks = append(checks, runner.Check{Name: "the connection is encrypted", Warning: true, Problem: &runner.Diagnosis{
 			Cause: runner.CauseInvalidSpec, Message: "credentials go to " + c.scope.api.Host + " over plain HTTP", Hint: "Use an https URL.",
 		}})

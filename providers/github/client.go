@@ -11,7 +11,8 @@ import (
 	gogithub "github.com/google/go-github/v66/github"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/internal/serviceurl"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -81,7 +82,7 @@ func NewClient(config Config) (*Client, error) {
 		mistakes.Addf("URL", "%v", err)
 	}
 	if config.APIURL != "" {
-		if scope.api, err = transport.ParseURL(config.APIURL); err != nil {
+		if scope.api, err = serviceurl.Parse(config.APIURL); err != nil {
 			mistakes.Addf("APIURL", "%v", err)
 		}
 	}
@@ -129,7 +130,7 @@ func NewClient(config Config) (*Client, error) {
 	}
 	c.rest = c.newREST(newRevalidator(c.transport.Bearer(scope.api, registration.NewCache(tokens))), scope.permissionHint())
 	c.service = newService(c)
-	transport.WarnIfInsecure(c.logger, scope.api)
+	serviceurl.WarnIfInsecure(c.logger, scope.api)
 	return c, nil
 }
 
@@ -141,7 +142,7 @@ func (c *Client) newREST(via http.RoundTripper, hint string) *restAPI {
 }
 
 func (c *Client) readResponse(resp *http.Response, body []byte) transport.Limit {
-	if transport.SameOrigin(resp.Request.URL, c.scope.api) {
+	if serviceurl.SameOrigin(resp.Request.URL, c.scope.api) {
 		c.skew.Store(int64(transport.Skew(resp)))
 		if resp.TLS != nil && len(resp.TLS.PeerCertificates) > 0 {
 			chain := resp.TLS.PeerCertificates

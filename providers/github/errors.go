@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
 

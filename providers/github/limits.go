@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/timers"
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
 

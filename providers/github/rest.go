@@ -13,7 +13,7 @@ import (
 
 	gogithub "github.com/google/go-github/v66/github"
 
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/internal/serviceurl"
 )
 
 type scopeKind int
@@ -35,7 +35,7 @@ func parseScope(text string) (scope, error) {
 	if clone, ok := strings.CutPrefix(strings.TrimSpace(text), "git@"); ok {
 		text = "https://" + strings.Replace(clone, ":", "/", 1)
 	}
-	u, err := transport.ParseURL(text)
+	u, err := serviceurl.Parse(text)
 	if err != nil {
 		return scope{}, err
 	}

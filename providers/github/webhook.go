@@ -10,7 +10,7 @@ import (
 
 	gogithub "github.com/google/go-github/v66/github"
 
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/registration"
 )
 

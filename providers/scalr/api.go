@@ -16,8 +16,8 @@ import (
 	"github.com/hashicorp/jsonapi"
 	"golang.org/x/time/rate"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool"
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 )

@@ -20,9 +20,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool"
 	"github.com/runnerkit/runnerkit/internal/fields"
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/internal/serviceurl"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -71,7 +71,7 @@ type Client struct {
 // NewClient returns a Client, or every mistake in config. It does no I/O.
 func NewClient(config Config) (*Client, error) {
 	var mistakes fields.List
-	address, err := transport.ParseURL(config.URL)
+	address, err := serviceurl.Parse(config.URL)
 	if err != nil {
 		mistakes.Addf("URL", "%v", err)
 	} else if address.Path = strings.TrimSuffix(address.Path, basePath); strings.HasPrefix(address.Path+"/", "/v2/") {
@@ -95,7 +95,7 @@ func NewClient(config Config) (*Client, error) {
 	}
 
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	transport.WarnIfInsecure(config.Logger, address)
+	serviceurl.WarnIfInsecure(config.Logger, address)
 	c := &Client{config: config, url: address, api: newAPI(config, address), warner: agentpool.NewWarner(config.Logger)}
 	c.pools = agentpool.NewShared(nil, c.listPools)
 	feed := newRunFeed(c)

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool"
 	"github.com/runnerkit/runnerkit/internal/fields"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
 	"github.com/runnerkit/runnerkit/runner"
 )
 

@@ -1,6 +1,6 @@
 package scalr
 
-import "github.com/runnerkit/runnerkit/internal/agentpool"
+import "github.com/runnerkit/runnerkit/providers/internal/agentpool"
 
 const (
 	needsNone  = agentpool.NeedsNone

@@ -11,8 +11,8 @@ import (
 	tfe "github.com/hashicorp/go-tfe"
 	"golang.org/x/time/rate"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool"
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 )

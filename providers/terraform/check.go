@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
 	"github.com/runnerkit/runnerkit/runner"
 )
 

@@ -21,9 +21,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool"
 	"github.com/runnerkit/runnerkit/internal/fields"
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/internal/serviceurl"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -76,7 +76,7 @@ var identifier = regexp.MustCompile(`^[\w-]{1,255}$`)
 // NewClient returns a Client, or every mistake in config. It does no I/O.
 func NewClient(config Config) (*Client, error) {
 	var mistakes fields.List
-	address, err := transport.ParseURL(cmp.Or(strings.TrimSpace(config.URL), defaultURL))
+	address, err := serviceurl.Parse(cmp.Or(strings.TrimSpace(config.URL), defaultURL))
 	if err != nil {
 		mistakes.Addf("URL", "%v", err)
 	} else if address.Path = strings.TrimSuffix(address.Path, "/api/v2"); strings.HasPrefix(address.Path+"/", "/app/") {
@@ -99,7 +99,7 @@ func NewClient(config Config) (*Client, error) {
 	}
 
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	transport.WarnIfInsecure(config.Logger, address)
+	serviceurl.WarnIfInsecure(config.Logger, address)
 	c := &Client{config: config, url: address, warner: agentpool.NewWarner(config.Logger)}
 	if c.api, err = newAPI(config, address); err != nil {
 		return nil, err

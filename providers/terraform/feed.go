@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
 )
 
 // runFeed reads the runs of all of a client's pools with one request, so that ten

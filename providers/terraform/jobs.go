@@ -8,8 +8,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool"
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
 

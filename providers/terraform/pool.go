@@ -7,8 +7,8 @@ import (
 
 	tfe "github.com/hashicorp/go-tfe"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool"
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 )
 
 func (c *Client) listPools(ctx context.Context) ([]*poolModel, error) {

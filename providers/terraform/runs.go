@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool"
-	"github.com/runnerkit/runnerkit/internal/transport"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 )
 
 var datedVersion = regexp.MustCompile(`^v\d{6}-\d+$`)

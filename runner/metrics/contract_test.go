@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/runnerkit/runnerkit/internal/viewtest"
+	"github.com/runnerkit/runnerkit/internal/rig/viewtest"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/metrics"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"

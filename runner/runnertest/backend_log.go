@@ -5,7 +5,7 @@ import (
 	"context"
 	"io"
 
-	"github.com/runnerkit/runnerkit/internal/fakecore"
+	"github.com/runnerkit/runnerkit/internal/rig/fakecore"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 )

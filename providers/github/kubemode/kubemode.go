@@ -21,7 +21,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/runnerkit/runnerkit/internal/containers"
 	"github.com/runnerkit/runnerkit/internal/fields"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/backends/kubernetes"
@@ -34,6 +33,8 @@ const (
 	runnerGroup = 123
 	// childLabel has the runner's pod name, on all that the hooks make.
 	childLabel = "runner-pod"
+	// runnerName is the name that the backend gives the runner's container.
+	runnerName = "runner"
 	// workVolume must be so named, since the hooks look for the claim POD-work.
 	workVolume = "work"
 )
@@ -138,9 +139,9 @@ func nameImage(first customizer) customizer {
 
 // runnerContainer adds the container if pod lacks it.
 func runnerContainer(pod *corev1.PodSpec) *corev1.Container {
-	i := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == containers.RunnerName })
+	i := slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == runnerName })
 	if i < 0 {
-		i, pod.Containers = len(pod.Containers), append(pod.Containers, corev1.Container{Name: containers.RunnerName})
+		i, pod.Containers = len(pod.Containers), append(pod.Containers, corev1.Container{Name: runnerName})
 	}
 	return &pod.Containers[i]
 }

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool/standin"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/standin"
 )
 
 // StandIn takes the place of the agent program. Its fields are what a process would be given.

@@ -3,7 +3,7 @@ package scalrtest
 import (
 	"net/http"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool/agentfake"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
 )
 
 const accountID = "acc-00000001"

@@ -3,7 +3,7 @@ package scalrtest
 import (
 	"slices"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool/agentfake"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
 )
 
 type pool struct {

@@ -3,7 +3,7 @@ package scalrtest
 import (
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool/agentfake"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
 )
 
 // Run describes a run. The zero value, but for its pool, plans and applies at once.

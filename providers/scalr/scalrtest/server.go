@@ -20,9 +20,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool/agentfake"
-	"github.com/runnerkit/runnerkit/internal/agentpool/standin"
 	"github.com/runnerkit/runnerkit/internal/fakeserver"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/standin"
 )
 
 // DefaultToken is the default of [Config.Token].

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool/agentfake"
 	"github.com/runnerkit/runnerkit/internal/timers"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool/agentfake"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
 )
 
 var (

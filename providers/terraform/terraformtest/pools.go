@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool/agentfake"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
 )
 
 type pool struct {

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/agentpool/agentfake"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
 )
 
 // Run describes a run. The zero value, but for its pool, plans and applies at once.

@@ -3,7 +3,7 @@ package docker_test
 import (
 	"testing"
 
-	"github.com/runnerkit/runnerkit/internal/testbed"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/backends/docker"
 	"github.com/runnerkit/runnerkit/runner/runnertest"

@@ -8,8 +8,8 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"github.com/runnerkit/runnerkit/internal/containers"
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/internal/containers"
 )
 
 // The stored format, version 1. Each container and volume of a runner NAME has

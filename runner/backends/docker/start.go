@@ -10,9 +10,9 @@ import (
 	"github.com/moby/moby/client"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/runnerkit/runnerkit/internal/containers"
 	"github.com/runnerkit/runnerkit/internal/redact"
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/internal/containers"
 )
 
 // start is a call of Start that is under way. Only it tells a pending instance

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/runnerkit/runnerkit/internal/testbed"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/backends/docker"
 )

@@ -13,8 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/runnerkit/runnerkit/internal/testbed"
-	"github.com/runnerkit/runnerkit/internal/testbed/kubetest"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed/kubetest"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/backends/kubernetes"

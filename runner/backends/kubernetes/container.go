@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/runnerkit/runnerkit/internal/containers"
+	"github.com/runnerkit/runnerkit/runner/internal/containers"
 )
 
 // containerMerger lays one container of a runner's template on its namesake in the pod template.

@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/runnerkit/runnerkit/internal/containers"
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/internal/containers"
 )
 
 const reasonOOM = "OOMKilled"

@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/client-go/rest"
 
-	"github.com/runnerkit/runnerkit/internal/testbed/kubetest"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed/kubetest"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/backends/kubernetes"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/runnerkit/runnerkit/internal/testbed"
-	"github.com/runnerkit/runnerkit/internal/testbed/kubetest"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed/kubetest"
 	"github.com/runnerkit/runnerkit/providers/fake"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"

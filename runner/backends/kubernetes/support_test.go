@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
-	"github.com/runnerkit/runnerkit/internal/testbed"
+	"github.com/runnerkit/runnerkit/internal/rig/testbed"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/backends/kubernetes"
 )

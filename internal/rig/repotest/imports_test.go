@@ -1,0 +1,54 @@
+package repotest
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheCoreLinksNoVendorsClient(t *testing.T) {
+	modules := goTool(t, "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}",
+		"./runner", "./scaling", "./registration/...", "./runner/backends/process", "./providers/direct", "./providers/fake")
+	slices.Sort(modules)
+	assert.Equal(t, []string{"github.com/cenkalti/backoff/v4", module, "golang.org/x/sync", "golang.org/x/sys"}, slices.Compact(modules))
+}
+
+func TestNothingLinksGRPC(t *testing.T) {
+	assert.NotContains(t, goTool(t, "list", "-deps", "./..."), "google.golang.org/grpc")
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	// A preset joins a provider to a backend, and so knows both.
+	presets := []string{"providers/github/kubemode", "providers/direct/tfrunner"}
+	forbidden := map[string][]string{
+		"scaling":              {"runner", "registration", "providers", "examples"},
+		"registration":         {"runner", "scaling", "providers", "examples"},
+		"runner":               {"providers", "examples"},
+		"runner/backends":      {"runner/dashboard", "runner/metrics", "runner/tracing"},
+		"providers":            {"runner/backends", "runner/dashboard", "runner/metrics", "runner/tracing", "examples"},
+		"runner/internal/plan": {"runner", "providers", "examples"},
+		"providers/github":     {"providers/terraform", "providers/scalr", "providers/direct"},
+		"providers/scalr":      {"providers/terraform", "providers/github", "providers/direct"},
+	}
+	within := func(path, dir string) bool { return strings.HasPrefix(path+"/", module+"/"+dir+"/") }
+
+	lines := goTool(t, "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...")
+	require.NotEmpty(t, lines)
+	for _, line := range lines {
+		pkg, deps, _ := strings.Cut(line, " ")
+		if slices.ContainsFunc(presets, func(preset string) bool { return within(pkg, preset) }) {
+			continue
+		}
+		for dep := range strings.FieldsSeq(deps) {
+			assert.False(t, pkg == module+"/runner" && within(dep, "runner") && !within(dep, "runner/internal"), "%s imports %s", pkg, dep)
+			for dir, above := range forbidden {
+				if within(pkg, dir) && slices.ContainsFunc(above, func(other string) bool { return within(dep, other) }) {
+					t.Errorf("%s imports %s", pkg, dep)
+				}
+			}
+		}
+	}
+}
