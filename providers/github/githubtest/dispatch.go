@@ -23,7 +23,7 @@ func (s *Server) offer(j *job) {
 	if s.findRunner(j) || j.set != nil {
 		return
 	}
-	if i := slices.IndexFunc(s.sets, func(set *scaleSet) bool { return set.scope.serves(j, set.labels) }); i >= 0 {
+	if i := slices.IndexFunc(s.sets, func(set *scaleSet) bool { return set.scope.serves(j, set.group, set.labels) }); i >= 0 {
 		s.joinSet(j, s.sets[i])
 	}
 }
@@ -43,7 +43,7 @@ func (r *runner) fits(j *job) bool {
 	case r.set != nil:
 		return j.set == r.set && !j.assignedAt.IsZero()
 	}
-	return j.assignedAt.IsZero() && r.scope.serves(j, r.labels)
+	return j.assignedAt.IsZero() && r.scope.serves(j, r.group, r.labels)
 }
 
 func (s *Server) findRunner(j *job) bool {

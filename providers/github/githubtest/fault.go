@@ -44,6 +44,7 @@ const (
 	OpDeleteRunner      = "delete_runner"
 	OpListGroups        = "list_groups"
 	OpListRuns          = "list_runs"
+	OpGetRun            = "get_run"
 	OpListJobs          = "list_jobs"
 	OpGetJob            = "get_job"
 )

@@ -15,6 +15,9 @@ type Job struct {
 	Workflow, Name string
 	// Labels are the job's runs-on. It needs a runner or a scale set that has them all.
 	Labels []string
+	// Group, if set, is the runner group in runs-on. With it Labels may be empty.
+	// As on GitHub, a queued job does not show its group.
+	Group string
 	// Duration is how long the job runs.
 	Duration time.Duration
 	// Hold makes the job run until [Server.Finish], whatever its Duration.

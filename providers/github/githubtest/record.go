@@ -85,6 +85,9 @@ func (s *Server) record() Record {
 	record.Mistakes = slices.Clone(record.Mistakes)
 	for _, id := range slices.Sorted(maps.Keys(s.runners)) {
 		r := s.runners[id]
+		if !r.hasRecord() {
+			continue
+		}
 		record.Runners = append(record.Runners, Runner{
 			ID: r.id, Name: r.name, Scope: r.scope.path, Group: s.groupName(r.group), Labels: slices.Clone(r.labels),
 			ScaleSet: r.setID(), Online: r.online, Busy: r.job != nil,

@@ -30,6 +30,7 @@ func (s *Server) routeREST() {
 	withToken("GET /installation/repositories", OpListRepositories, 0, s.listInstalledRepositories)
 	withToken("GET "+org+"/repos", OpListRepositories, 0, s.listRepositories)
 	withToken("GET "+repo+"/actions/runs", OpListRuns, ReadActions, s.listRuns)
+	withToken("GET "+repo+"/actions/runs/{id}", OpGetRun, ReadActions, s.getRun)
 	withToken("GET "+repo+"/actions/runs/{id}/jobs", OpListJobs, ReadActions, s.listJobs)
 	withToken("GET "+repo+"/actions/jobs/{id}", OpGetJob, ReadActions, s.getJob)
 	for _, scope := range []string{repo, org, enterprise} {

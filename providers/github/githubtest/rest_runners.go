@@ -27,7 +27,7 @@ func (s *Server) generateJITConfig(c *call) reply {
 		return restError(http.StatusConflict, fmt.Sprintf("Already exists - A runner with the name %s already exists.", request.Name))
 	}
 	r := s.register(&runner{name: request.Name, scope: c.scope, group: *request.Group, labels: request.Labels})
-	return reply{status: http.StatusCreated, body: object{"runner": r.restJSON(), "encoded_jit_config": s.jitConfig(c, r, request.WorkFolder)}}
+	return reply{status: http.StatusCreated, body: object{"runner": s.runnerJSON(r), "encoded_jit_config": s.jitConfig(c, r, request.WorkFolder)}}
 }
 
 func validRunnerName(name string) bool {
@@ -42,12 +42,12 @@ func (s *Server) listRunners(c *call) reply {
 		}
 		runners = filter(runners, func(r *runner) bool { return r.group == c.id("group") })
 	}
-	return replyOK(object{"total_count": len(runners), "runners": page(c, runners, (*runner).restJSON)})
+	return replyOK(object{"total_count": len(runners), "runners": page(c, runners, s.runnerJSON)})
 }
 
 // runnerInPath returns the runner that the call names, if it is in the call's scope.
 func (s *Server) runnerInPath(c *call) *runner {
-	if r := s.runners[c.id("id")]; r != nil && r.scope == c.scope {
+	if r := s.runners[c.id("id")]; r != nil && r.scope == c.scope && r.hasRecord() {
 		return r
 	}
 	return nil
@@ -58,7 +58,7 @@ func (s *Server) getRunner(c *call) reply {
 	if r == nil {
 		return notFound()
 	}
-	return replyOK(r.restJSON())
+	return replyOK(s.runnerJSON(r))
 }
 
 func (s *Server) deleteRunner(c *call) reply {
@@ -66,13 +66,13 @@ func (s *Server) deleteRunner(c *call) reply {
 	switch {
 	case r == nil:
 		return notFound()
-	case r.job != nil && r.id%2 == 0: // GitHub has two wordings.
+	case s.shownBusy(r) && r.id%2 == 0: // GitHub has two wordings.
 		return restError(http.StatusUnprocessableEntity, fmt.Sprintf(`Bad request - Runner "%s" is still running a job"`, r.name))
-	case r.job != nil:
+	case s.shownBusy(r):
 		return restError(http.StatusUnprocessableEntity,
 			fmt.Sprintf("Bad request - Runner %s is currently running a job and cannot be deleted.", r.name))
 	}
-	s.deregister(r)
+	s.deleteRecord(r)
 	return reply{status: http.StatusNoContent}
 }
 
@@ -84,13 +84,13 @@ func (s *Server) listGroups(c *call) reply {
 	})})
 }
 
-func (r *runner) restJSON() object {
+func (s *Server) runnerJSON(r *runner) object {
 	labels := make([]object, len(r.labels))
 	for i, name := range r.labels {
 		labels[i] = object{"id": i + 1, "name": name, "type": "read-only"}
 	}
 	return object{
-		"id": r.id, "name": r.name, "os": "unknown", "status": r.status(), "busy": r.job != nil,
+		"id": r.id, "name": r.name, "os": "unknown", "status": r.status(), "busy": s.shownBusy(r),
 		"ephemeral": true, "runner_group_id": r.group, "labels": labels,
 	}
 }

@@ -17,11 +17,11 @@ func (s *Server) createAgent(c *call, set *scaleSet) reply {
 		return exception(http.StatusConflict, "AgentExistsException", "A runner with the name %s already exists.", request.Name)
 	}
 	r := s.register(&runner{name: request.Name, scope: c.scope, group: set.group, set: set})
-	return replyOK(object{"runner": r.agentJSON(), "encodedJITConfig": s.jitConfig(c, r, request.WorkFolder)})
+	return replyOK(object{"runner": s.agentJSON(r), "encodedJITConfig": s.jitConfig(c, r, request.WorkFolder)})
 }
 
 func (s *Server) listAgents(c *call) reply {
-	return list(renderAll(c.scope.listed(c.query("agentName")), (*runner).agentJSON))
+	return list(renderAll(c.scope.listed(c.query("agentName")), s.agentJSON))
 }
 
 func agentNotFound(c *call) reply {
@@ -33,7 +33,7 @@ func (s *Server) getAgent(c *call) reply {
 	if r == nil {
 		return agentNotFound(c)
 	}
-	return replyOK(r.agentJSON())
+	return replyOK(s.agentJSON(r))
 }
 
 func (s *Server) deleteAgent(c *call) reply {
@@ -41,16 +41,16 @@ func (s *Server) deleteAgent(c *call) reply {
 	switch {
 	case r == nil:
 		return agentNotFound(c)
-	case r.job != nil:
+	case s.shownBusy(r):
 		return exception(http.StatusBadRequest, "JobStillRunningException", "Runner %q is still running a job.", r.name)
 	}
-	s.deregister(r)
+	s.deleteRecord(r)
 	return reply{status: http.StatusNoContent}
 }
 
-func (r *runner) agentJSON() object {
+func (s *Server) agentJSON(r *runner) object {
 	return object{
 		"id": r.id, "name": r.name, "runnerScaleSetId": r.setID(), "runnerGroupId": r.group, "status": r.status(),
-		"busy": r.job != nil, "enabled": true, "ephemeral": true, "provisioningState": "Provisioned",
+		"busy": s.shownBusy(r), "enabled": true, "ephemeral": true, "provisioningState": "Provisioned",
 	}
 }

@@ -60,7 +60,7 @@ func (s *Server) leaveSet(j *job, conclusion string) {
 			set.running--
 		}
 		item := s.jobItem(j, "JobCompleted")
-		item["result"], item["finishTime"] = strings.ToLower(resultOf(conclusion)), s.now()
+		item["result"], item["finishTime"] = strings.ToLower(resultOf(conclusion)), s.shownTime(s.now())
 		set.post(item)
 	}
 	j.set, j.assignedAt = nil, time.Time{}
@@ -83,7 +83,8 @@ func (s *Server) jobItem(j *job, kind string) object {
 		"messageType": kind, "jobId": j.guid, "runnerRequestId": 0, "jobDisplayName": j.Name, "requestLabels": j.Labels,
 		"ownerName": j.run.repo.parent.name, "repositoryName": j.run.repo.shortName(), "workflowRunId": j.RunID, "eventName": "push",
 		"jobWorkflowRef": j.Repository + "/.github/workflows/" + j.Workflow + ".yml@refs/heads/main",
-		"queueTime":      j.QueuedAt, "scaleSetAssignTime": j.assignedAt, "runnerAssignTime": j.StartedAt, "finishTime": time.Time{},
+		"queueTime":      s.shownTime(j.QueuedAt), "scaleSetAssignTime": s.shownTime(j.assignedAt),
+		"runnerAssignTime": s.shownTime(j.StartedAt), "finishTime": time.Time{},
 	}
 	if s.cfg.OfferJobs {
 		item["runnerRequestId"] = j.requestID()

@@ -18,6 +18,7 @@ type scope struct {
 	id               int64
 	kind, name, path string
 	parent           *scope
+	groups           []string           // the server's
 	runners          map[string]*runner // by lower-case name
 	runs             []*run             // oldest first
 }
@@ -34,7 +35,7 @@ func (s *Server) addScope(kind, name string, parent *scope) *scope {
 	path := kind + "/" + name
 	if s.findScope(path) == nil {
 		s.scopes[strings.ToLower(path)] = &scope{
-			id: s.newID(), kind: kind, name: name, path: path, parent: parent, runners: map[string]*runner{},
+			id: s.newID(), kind: kind, name: name, path: path, parent: parent, groups: s.cfg.Groups, runners: map[string]*runner{},
 		}
 	}
 	return s.findScope(path)
@@ -50,8 +51,8 @@ func (s *Server) mustScope(path string) *scope {
 	return found
 }
 
-// serves reports whether a runner or scale set in sc with these labels can take j.
-func (sc *scope) serves(j *job, labels []string) bool {
+// serves reports whether a runner or scale set in sc with this group and these labels can take j.
+func (sc *scope) serves(j *job, group int64, labels []string) bool {
 	repo := j.run.repo
 	if sc != repo && sc != repo.parent && sc != repo.parent.parent {
 		return false
@@ -60,6 +61,9 @@ func (sc *scope) serves(j *job, labels []string) bool {
 		if !slices.ContainsFunc(labels, func(label string) bool { return strings.EqualFold(label, wanted) }) {
 			return false
 		}
+	}
+	if j.Group != "" {
+		return strings.EqualFold(j.Group, sc.groups[group-1])
 	}
 	return len(j.Labels) > 0
 }

@@ -45,6 +45,7 @@ type Server struct {
 	webhooks    []*Webhook
 	deliveries  []*delivery
 	tally       Record
+	misreports  misreports
 }
 
 // NewServer returns a Server. To use it in a synctest bubble, make it there.
