@@ -58,10 +58,12 @@ func encode(value any) []byte {
 	return data
 }
 
-func (s *Server) serve(h handler) http.HandlerFunc {
+func (s *Server) serve(h handler) http.HandlerFunc { return s.serveUpTo(maxBody, h) }
+
+func (s *Server) serveUpTo(limit int64, h handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		answer := restError(http.StatusRequestEntityTooLarge, "The body is too large or incomplete")
-		if body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody)); err == nil {
+		if body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit)); err == nil {
 			s.update(func() { answer = h(&call{Request: r, body: body, answer: w.Header()}) })
 		}
 		w.Header().Set("Date", s.now().Format(http.TimeFormat))

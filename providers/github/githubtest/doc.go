@@ -10,7 +10,10 @@
 // which works inside a testing/synctest bubble. As with GitHub, the REST API is at
 // the root of api.github.com and api.NAME.ghe.com, and under /api/v3 of any other host.
 //
-// A [StandIn] takes the place of the runner program. It prints and exits as that
+// On a socket it also serves GitHub's own runner, actions/runner, which runs a job's
+// [Job.Steps] and reports its result and log. So an image can be tested with no account.
+//
+// A [StandIn] takes the place of that program. It prints and exits as that
 // does, but speaks a protocol of its own, and so works with this fake only.
 //
 // The fake follows GitHub's documentation and the source of its public clients, and

@@ -26,8 +26,14 @@ type Job struct {
 	Fail bool
 	// NeedsApproval makes the job wait for [Server.Approve].
 	NeedsApproval bool
-	// Output is lines that the job writes to its runner's standard output.
+	// Output is lines that the job writes: with a [StandIn] to the runner's standard
+	// output, and with GitHub's runner to the job's log.
 	Output []string
+	// Steps are shell scripts, which GitHub's runner runs in order until one fails.
+	// Duration, Hold and Fail take effect after them. A [StandIn] runs none.
+	Steps []string
+	// Container, if set, is the image in which GitHub's runner runs the steps.
+	Container string
 }
 
 // JobState is a job and what became of it.
@@ -42,6 +48,8 @@ type JobState struct {
 	Runner string
 	// Killed says that the runner was signalled or died while it had the job.
 	Killed bool
+	// Log is what GitHub's runner uploaded as the job ended, up to 64 MiB. Each line begins with a time.
+	Log string
 	// The times are zero until reached.
 	QueuedAt, StartedAt, CompletedAt time.Time
 }
@@ -65,6 +73,7 @@ type job struct {
 	runner  *runner // from the moment at which the job is handed over
 	// verdict is the conclusion that the runner is to report, once it is known.
 	verdict string
+	token   string // set once GitHub's runner has acquired the job
 
 	set        *scaleSet // that was offered the job
 	assignedAt time.Time // zero until set has it
@@ -120,7 +129,7 @@ func (s *Server) Queue(jobs ...Job) (ids []int64) {
 func (s *Server) addJob(r *run, spec Job) *job {
 	spec.Repository = r.repo.name
 	spec.Workflow, spec.Name = cmp.Or(spec.Workflow, "CI"), cmp.Or(spec.Name, "build")
-	spec.Labels, spec.Output = slices.Clone(spec.Labels), slices.Clone(spec.Output)
+	spec.Labels, spec.Output, spec.Steps = slices.Clone(spec.Labels), slices.Clone(spec.Output), slices.Clone(spec.Steps)
 	j := &job{JobState: JobState{Job: spec, ID: s.newID(), RunID: r.id, QueuedAt: s.now()}, run: r, attempt: r.attempt, guid: newUUID()}
 	s.jobs[j.ID] = j
 	r.jobs = append(r.jobs, j)
@@ -130,7 +139,7 @@ func (s *Server) addJob(r *run, spec Job) *job {
 // Job returns the state of a job.
 func (s *Server) Job(id int64) (state JobState) {
 	s.withJob(id, func(j *job) { state = j.JobState })
-	state.Labels, state.Output = slices.Clone(state.Labels), slices.Clone(state.Output)
+	state.Labels, state.Output, state.Steps = slices.Clone(state.Labels), slices.Clone(state.Output), slices.Clone(state.Steps)
 	return state
 }
 
@@ -147,6 +156,9 @@ func (s *Server) Cancel(id int64) {
 	s.withJob(id, func(j *job) {
 		switch j.Status {
 		case statusInProgress:
+			if j.token != "" {
+				j.verdict = "" // Its steps may outlast its time.
+			}
 			s.decide(j, conclusionCancelled)
 		case statusQueued, statusWaiting:
 			s.tally.Cancelled++

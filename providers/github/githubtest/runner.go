@@ -2,7 +2,6 @@ package githubtest
 
 import (
 	"cmp"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,14 +17,15 @@ type runner struct {
 	group  int64
 	labels []string
 	set    *scaleSet
-	key    string // proves that a stand-in has the runner's config
+	key    string // proves that a caller has the runner's config
+	origin string // at which the runner reaches the server
 
 	online   bool
 	scripted bool // connected by the test, with no program
 	unlisted bool
 	job      *job
 	changed  signal
-	silence  *time.Timer // runs while a stand-in is between calls
+	silence  *time.Timer // runs while its program is between calls
 }
 
 func (r *runner) setID() int64 {
@@ -52,7 +52,7 @@ func (sc *scope) listed(name string) []*runner {
 }
 
 func (s *Server) register(r *runner) *runner {
-	r.id, r.key = s.newID(), rand.Text()
+	r.id, r.key = s.newID(), newUUID()
 	s.runners[r.id] = r
 	r.scope.runners[strings.ToLower(r.name)] = r
 	return r
@@ -61,6 +61,7 @@ func (s *Server) register(r *runner) *runner {
 // deregister deletes a runner that has no job.
 func (s *Server) deregister(r *runner) {
 	s.disconnect(r)
+	r.changed.wake()
 	delete(s.runners, r.id)
 	delete(r.scope.runners, strings.ToLower(r.name))
 }

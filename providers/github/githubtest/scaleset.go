@@ -15,7 +15,6 @@ const (
 	servicesPath = "/_services/"
 	tenantsPath  = servicesPath + "pipelines/"
 	queuePath    = servicesPath + "queue/messages"
-	standInPath  = servicesPath + "standin/"
 
 	apiVersion = "6.0-preview"
 )

@@ -46,6 +46,8 @@ type Server struct {
 	deliveries  []*delivery
 	tally       Record
 	misreports  misreports
+
+	brokerSessions map[int64]*brokerSession // by runner
 }
 
 // NewServer returns a Server. To use it in a synctest bubble, make it there.
@@ -62,6 +64,8 @@ func NewServer(cfg Config) *Server {
 		jobs:        map[int64]*job{},
 		runners:     map[int64]*runner{},
 		retired:     map[string]bool{},
+
+		brokerSessions: map[int64]*brokerSession{},
 	}
 	s.closed, s.close = context.WithCancel(context.Background())
 	s.injector = fakeserver.NewInjector(fakeserver.Config{Latency: cfg.Latency, Seed: cfg.Seed, WriteError: writeFault})
@@ -69,6 +73,8 @@ func NewServer(cfg Config) *Server {
 	s.AddToken(Token{Value: DefaultToken})
 	s.routeREST()
 	s.routeScaleSets()
+	s.routeBroker()
+	s.routeRunService()
 	s.routeStandIns()
 	return s
 }

@@ -1,12 +1,10 @@
 package githubtest
 
 import (
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"net/http"
-	"strconv"
 	"time"
 )
 
@@ -46,20 +44,6 @@ type standInAnswer struct {
 // identity is what a just-in-time config tells a stand-in.
 type identity struct{ id, server, key string }
 
-// jitConfig has the form of the real one: base64 of a JSON object of base64 files.
-func (s *Server) jitConfig(c *call, r *runner, workFolder string) string {
-	return base64.StdEncoding.EncodeToString(encode(map[string][]byte{
-		".runner": encode(map[string]string{
-			"AgentId": strconv.FormatInt(r.id, 10), "AgentName": r.name,
-			"PoolId": strconv.FormatInt(r.group, 10), "PoolName": s.groupName(r.group),
-			"ServerUrl":  cmp.Or(s.cfg.RunnerURL, serviceOrigin(c)) + standInPath,
-			"WorkFolder": cmp.Or(workFolder, "_work"), "Ephemeral": "True", "DisableUpdate": "True",
-		}),
-		".credentials":           encode(object{"Scheme": "OAuth"}),
-		".credentials_rsaparams": encode(object{"StandInKey": r.key}),
-	}))
-}
-
 func parseJITConfig(encoded string) (identity, error) {
 	var (
 		files    map[string][]byte
@@ -67,7 +51,7 @@ func parseJITConfig(encoded string) (identity, error) {
 			ID     string `json:"AgentId"`
 			Server string `json:"ServerUrl"`
 		}
-		secret struct{ StandInKey string }
+		secret keyFile
 	)
 	data, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
@@ -89,7 +73,7 @@ func (s *Server) routeStandIns() {
 		callWork:    s.connected(s.standInWork),
 		callReport:  s.connected(s.standInReport),
 	} {
-		s.services.Handle("POST "+standInPath+"{id}/"+name, s.serve(func(c *call) reply {
+		s.services.Handle("POST "+runnerPath+"{id}/"+name, s.serve(func(c *call) reply {
 			var request standInCall
 			r := s.runners[c.id("id")]
 			if r == nil || r.key != c.bearer("Bearer") || !c.decode(&request) {
