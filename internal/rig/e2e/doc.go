@@ -1,5 +1,5 @@
 // Package e2e holds the tests that put everything together: a Manager, a provider,
-// its service's fake on a socket, a real backend, and stand-in runners.
+// its service's fake on a socket, a real backend, and stand-in runners or GitHub's own.
 //
 // They always run on the process backend, and on Docker and Kubernetes when asked
 // to: see package testbed. Each provider has a test file here, and a role in the

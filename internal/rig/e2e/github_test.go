@@ -42,15 +42,17 @@ type githubBed struct {
 }
 
 func onGitHub(t *testing.T, test func(*testing.T, githubBed), kinds ...string) {
-	onBackends(t, func(t *testing.T, b *bed) {
-		g := githubBed{bed: b, service: githubtest.NewServer(githubtest.Config{SessionTimeout: 2 * time.Second})}
-		t.Cleanup(g.service.Close)
-		b.serve(g.service)
-		pool, err := githubPool(b.site)
-		require.NoError(t, err)
-		g.pool = b.complete(pool, b.backend)
-		test(t, g)
-	}, kinds...)
+	onBackends(t, func(t *testing.T, b *bed) { test(t, newGitHubBed(b)) }, kinds...)
+}
+
+func newGitHubBed(b *bed) githubBed {
+	g := githubBed{bed: b, service: githubtest.NewServer(githubtest.Config{SessionTimeout: 2 * time.Second})}
+	b.t.Cleanup(g.service.Close)
+	b.serve(g.service)
+	pool, err := githubPool(b.site)
+	require.NoError(b.t, err)
+	g.pool = b.complete(pool, b.backend)
+	return g
 }
 
 func (g githubBed) queue(n int, job githubtest.Job) []int64 {

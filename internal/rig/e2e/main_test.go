@@ -44,6 +44,7 @@ var built = struct {
 	sync.Mutex
 	programs         map[string]string // by package
 	image, rootImage string
+	realImage        string
 	teardown         []func()
 }{programs: map[string]string{}}
 

@@ -46,6 +46,11 @@ type Image struct {
 	// WrongArchitecture marks the image as one for [ForeignArchitecture], and
 	// makes its busybox one that no kernel or emulator runs.
 	WrongArchitecture bool
+
+	// layers lie between busybox and Files.
+	layers []v1.Layer
+	// varRunLink makes /var/run a link to /run, as it is in every distribution.
+	varRunLink bool
 }
 
 // ForeignArchitecture returns an architecture other than this machine's.
@@ -113,14 +118,20 @@ func (i Image) build() (v1.Image, error) {
 	for _, file := range slices.Sorted(maps.Keys(i.Files)) {
 		own.file(file, i.Files[file])
 	}
+	if i.varRunLink {
+		own.dir("/run", 0o755)
+		own.dir("/var", 0o755)
+		own = append(own, entry{header: tar.Header{Typeflag: tar.TypeSymlink, Name: "var/run", Linkname: "/run", Mode: 0o777}})
+	}
+	layers := append([]v1.Layer{busybox}, i.layers...)
 	if len(own) == 0 {
-		return mutate.AppendLayers(image, busybox)
+		return mutate.AppendLayers(image, layers...)
 	}
 	top, err := own.layer()
 	if err != nil {
 		return nil, err
 	}
-	return mutate.AppendLayers(image, busybox, top)
+	return mutate.AppendLayers(image, append(layers, top)...)
 }
 
 var (
