@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/retry"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/backends/process/internal/supervisor"
 )
@@ -70,7 +71,7 @@ func (r *logReader) use(file *os.File, part int) {
 func (r *logReader) Read(p []byte) (int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
+	for pauses := retry.New(shortestPause, longestPause); ; {
 		if err := r.ctx.Err(); err != nil || len(p) == 0 {
 			return 0, err
 		}
@@ -83,7 +84,7 @@ func (r *logReader) Read(p []byte) (int, error) {
 		}
 		// After the end, one more round reads the last of the output.
 		if r.follow = s.alive; r.follow {
-			soon, cancel := context.WithTimeout(r.ctx, pause)
+			soon, cancel := context.WithTimeout(r.ctx, pauses.Next())
 			_ = r.dir.awaitSupervisor(soon) // Any fault shows in the next snapshot.
 			cancel()
 		}

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/runnerkit/runnerkit/internal/timers"
+	"github.com/runnerkit/runnerkit/internal/retry"
 	"github.com/runnerkit/runnerkit/runner/backends/process/internal/supervisor"
 )
 
@@ -105,11 +105,11 @@ func awaitNoWriter(ctx context.Context, path string) error {
 }
 
 func pollNoWriter(ctx context.Context, path string) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+	for pauses := retry.New(time.Millisecond, 250*time.Millisecond); ; {
 		if alive, err := hasWriter(path); !alive {
 			return err
 		}
-		if !timers.Sleep(ctx, pause) {
+		if !pauses.Sleep(ctx) {
 			return ctx.Err()
 		}
 	}
