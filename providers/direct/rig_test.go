@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,20 +16,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/runnerkit/runnerkit/providers/direct"
-	"github.com/runnerkit/runnerkit/providers/direct/internal/testserver"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest"
 )
 
-func TestMain(m *testing.M) {
-	if os.Getenv(asServer) != "" {
-		testserver.Main()
-	}
-	goleak.VerifyTestMain(m)
-}
-
-// asServer makes the test binary a server runner.
-const asServer = "DIRECT_TEST_AS_SERVER"
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // saveTime is how long a fake runner takes to exit after SIGTERM.
 const saveTime = 20 * time.Second
@@ -221,9 +211,12 @@ func (p *pending[T]) waiting() bool {
 	}
 }
 
+// wait returns once the Manager too has heard of the call's end, so that a test's
+// next step does not race with that news.
 func (p *pending[T]) wait() (T, error) {
 	select {
 	case <-p.done:
+		synctest.Wait()
 		return p.value, p.err
 	case <-time.After(24 * time.Hour):
 		panic("a call has not returned within a day")

@@ -9,11 +9,30 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// core is what a small program is made of.
+var core = []string{"./runner", "./scaling", "./registration/...", "./runner/backends/process", "./providers/direct", "./providers/fake"}
+
+const modulePath = "{{with .Module}}{{.Path}}{{end}}"
+
+func listDeps(t *testing.T, format string, args ...string) []string {
+	return goTool(t, append([]string{"list", "-deps", "-f", format}, args...)...)
+}
+
 func TestTheCoreLinksNoVendorsClient(t *testing.T) {
-	modules := goTool(t, "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}",
-		"./runner", "./scaling", "./registration/...", "./runner/backends/process", "./providers/direct", "./providers/fake")
+	modules := listDeps(t, modulePath, core...)
 	slices.Sort(modules)
 	assert.Equal(t, []string{"github.com/cenkalti/backoff/v4", module, "golang.org/x/sync", "golang.org/x/sys"}, slices.Compact(modules))
+}
+
+// "go mod tidy" also records what the tests of each imported package import.
+func TestTheCorePutsNoEnginesClientInAUsersGoSum(t *testing.T) {
+	imported := listDeps(t, "{{if and .Module .Module.Main}}{{.ImportPath}}{{end}}", core...)
+	modules := listDeps(t, modulePath, append([]string{"-test"}, imported...)...)
+	require.Contains(t, modules, "github.com/stretchr/testify")
+	slices.Sort(modules)
+	for _, path := range slices.Compact(modules) {
+		assert.NotRegexp(t, `k8s\.io|docker|moby|containerd`, path)
+	}
 }
 
 func TestNothingLinksGRPC(t *testing.T) {

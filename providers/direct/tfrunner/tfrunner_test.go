@@ -81,7 +81,7 @@ func TestRunnerFetchesItsSecretUnderTheShippedRightsInARestrictedNamespace(t *te
 		namespace.Must(t, http.MethodPost, path, objects[i], nil)
 	}
 	image := testbed.NewRegistry(t, testbed.RegistryConfig{}).Push(t, "tf-runner", testbed.Image{
-		Entrypoint: []string{"/server"}, Files: map[string][]byte{"/server": testbed.Program(t, "../internal/testserver/main")},
+		Entrypoint: []string{"/server"}, Files: map[string][]byte{"/server": testbed.Program(t, "../../../internal/rig/testserver/main")},
 	})
 
 	config := namespace.Config()

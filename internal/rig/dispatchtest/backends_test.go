@@ -1,12 +1,13 @@
 //go:build linux || darwin
 
-package direct_test
+package dispatchtest
 
 import (
 	"bufio"
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"net/http"
 	"os"
 	"slices"
@@ -17,15 +18,27 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/runnerkit/runnerkit/internal/rig/testbed"
 	"github.com/runnerkit/runnerkit/internal/rig/testbed/kubetest"
+	"github.com/runnerkit/runnerkit/internal/rig/testserver"
 	"github.com/runnerkit/runnerkit/providers/direct"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/backends/docker"
 	"github.com/runnerkit/runnerkit/runner/backends/kubernetes"
 	"github.com/runnerkit/runnerkit/runner/backends/process"
 )
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asServer) != "" {
+		testserver.Main()
+	}
+	goleak.VerifyTestMain(m)
+}
+
+// asServer makes the test binary a server runner.
+const asServer = "DIRECT_TEST_AS_SERVER"
 
 const patience = 5 * time.Minute
 
@@ -76,7 +89,7 @@ func kubernetesBackend(t *testing.T) runner.Backend {
 func serverImage(t *testing.T) runner.Template {
 	return runner.Template{Image: testbed.NewRegistry(t, testbed.RegistryConfig{}).Push(t, "server", testbed.Image{
 		Entrypoint: []string{"/server"}, User: "1001",
-		Files: map[string][]byte{"/server": testbed.Program(t, "./internal/testserver/main")},
+		Files: map[string][]byte{"/server": testbed.Program(t, "../testserver/main")},
 	})}
 }
 
@@ -111,6 +124,18 @@ func (s site) start(t *testing.T, name string, config direct.LeaseConfig, pool r
 		}, patience, 100*time.Millisecond, "an instance or a Secret is left")
 	})
 	return platform{Dispatcher: dispatcher, manager: manager, stop: stop}
+}
+
+func runManager(t *testing.T, config runner.Config) (manager *runner.Manager, stop func()) {
+	config.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
+	manager, err := runner.NewManager(config)
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(t, manager.Run(ctx)) })
+	stop = func() { cancel(); running.Wait() }
+	t.Cleanup(stop)
+	return manager, stop
 }
 
 func (p platform) lease(t *testing.T, key string) *direct.Lease {
@@ -168,7 +193,8 @@ func TestLeasesWarmAndColdOverMutualTLS(t *testing.T) {
 		case <-cold.Context().Done():
 		case <-time.After(patience):
 		}
-		lost := lossOf(t, cold)
+		var lost *direct.LostError
+		require.ErrorAs(t, context.Cause(cold.Context()), &lost)
 		assert.Equal(t, new(7), lost.Diagnosis.ExitCode)
 		assert.Contains(t, lost.Diagnosis.LogTail, "giving up")
 		requireAnswers(t, warm)
@@ -216,7 +242,8 @@ func TestWrongImageFailsALeaseWithItsOutput(t *testing.T) {
 	p := s.start(t, testbed.Name("wrong"), direct.LeaseConfig{}, runner.Pool{StartTimeout: time.Hour})
 
 	_, err := p.Lease(t.Context(), direct.LeaseRequest{MaxWait: patience})
-	diagnosis := diagnosisOf(t, err)
+	var diagnosis *runner.Diagnosis
+	require.ErrorAs(t, err, &diagnosis)
 	assert.Equal(t, runner.CauseBadCommand, diagnosis.Cause)
 	assert.Equal(t, new(2), diagnosis.ExitCode)
 	assert.Equal(t, image, diagnosis.Facts.Image)
@@ -232,8 +259,8 @@ func TestMissingProgramFailsOnlyItsOwnCommand(t *testing.T) {
 	manager, _ := runManager(t, runner.Config{Name: "typo", Pools: []runner.Pool{
 		{Name: "jobs", Provider: dispatcher.Commands(), Backend: processSite(t).backend, Max: 1},
 	}})
-	_, err = dispatcher.Run(t.Context(), command("no-such-program"))
-	assert.Equal(t, runner.CauseBadCommand, diagnosisOf(t, err).Cause)
+	_, err = dispatcher.Run(t.Context(), direct.Command{Args: []string{"no-such-program"}})
+	assert.Equal(t, runner.CauseBadCommand, runner.Diagnose(err).Cause)
 	var output strings.Builder
 	_, err = dispatcher.Run(t.Context(), direct.Command{Args: []string{"echo", "$HOME; *"}, Output: &output})
 	require.NoError(t, errors.Join(err, manager.Drain(t.Context())))
