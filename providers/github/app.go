@@ -7,13 +7,13 @@ import (
 	"crypto/rsa"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/golang-jwt/jwt/v4"
 	gogithub "github.com/google/go-github/v66/github"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
@@ -93,29 +93,32 @@ func (a *appSigner) Load(ctx context.Context) (registration.Credential, error) {
 	}
 	issued := time.Now().Add(-jwtBackdating)
 	expires := issued.Add(jwtLife)
-	encode := base64.RawURLEncoding.EncodeToString
-	text := encode([]byte(`{"alg":"RS256","typ":"JWT"}`)) + "." +
-		encode(fmt.Appendf(nil, `{"iss":%q,"iat":%d,"exp":%d}`, a.id, issued.Unix(), expires.Unix()))
-	digest := sha256.Sum256([]byte(text))
-	signature, err := signer.Sign(rand.Reader, digest[:], crypto.SHA256)
+	claims := jwt.RegisteredClaims{Issuer: a.id, IssuedAt: jwt.NewNumericDate(issued), ExpiresAt: jwt.NewNumericDate(expires)}
+	token, err := jwt.NewWithClaims(signerRS256{jwt.SigningMethodRS256}, claims).SignedString(signer)
 	if err != nil {
 		return registration.Credential{}, fmt.Errorf("sign with the App's key: %w", err)
 	}
-	return registration.Credential{Secret: registration.NewSecret(text + "." + encode(signature)), ExpiresAt: expires}, nil
+	return registration.Credential{Secret: registration.NewSecret(token), ExpiresAt: expires}, nil
+}
+
+// signerRS256 signs with any [crypto.Signer]. The library's own method needs the private key itself.
+type signerRS256 struct{ *jwt.SigningMethodRSA }
+
+func (signerRS256) Sign(text string, key any) (string, error) {
+	digest := sha256.Sum256([]byte(text))
+	signature, err := key.(crypto.Signer).Sign(rand.Reader, digest[:], crypto.SHA256)
+	return base64.RawURLEncoding.EncodeToString(signature), err
 }
 
 // jwtExpiry returns the exp claim of token, unverified, or zero if it has none.
 func jwtExpiry(token string) time.Time {
-	var claims struct{ Exp float64 }
-	parts := strings.Split(token, ".")
-	if len(parts) != 3 {
+	var claims jwt.RegisteredClaims
+	// An error may be about the algorithm alone, which does not matter here.
+	_, _, _ = jwt.NewParser().ParseUnverified(token, &claims)
+	if claims.ExpiresAt == nil {
 		return time.Time{}
 	}
-	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
-	if err != nil || json.Unmarshal(payload, &claims) != nil || claims.Exp <= 0 {
-		return time.Time{}
-	}
-	return time.Unix(int64(claims.Exp), 0)
+	return claims.ExpiresAt.Time
 }
 
 // installation is a source of an App's installation tokens.
