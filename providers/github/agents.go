@@ -60,8 +60,8 @@ func (a agents) records(ctx context.Context, name string, found []agent) ([]reco
 
 func (a agents) list(ctx context.Context, owner runner.Owner) (listing, error) {
 	c := a.set.client
-	all, err := c.agents.get(ctx, owner, 0, func(ctx context.Context) (listing, error) {
-		begun := c.ledger.mark()
+	all, _, err := c.agents.GetUnseen(ctx, owner.ID(), shareFor, func(ctx context.Context) (listing, error) {
+		begun := c.cache.seq()
 		found, err := serviceList[agent](ctx, c.service, "list_runners", agentsPath, nil)
 		if err != nil {
 			return listing{}, err
@@ -69,14 +69,8 @@ func (a agents) list(ctx context.Context, owner runner.Owner) (listing, error) {
 		records, err := a.records(ctx, "", found)
 		return listing{records: records, begun: begun}, err
 	})
-	if set, known := a.set.remote.peek(); err == nil && known {
-		busy := map[string]bool{}
-		for _, r := range all.records {
-			if r.busy && r.scaleSet == set.ID {
-				busy[r.name] = true
-			}
-		}
-		a.set.replaceBusy(busy)
+	if set, known := a.set.remote.Last(); err == nil && known {
+		a.set.observeRunners(set.ID, all.records)
 	}
 	return all, err
 }

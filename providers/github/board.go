@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,17 +19,18 @@ const (
 	maxJobs = 100_000
 )
 
-// board holds the state of each job that fits one of a client's pollers. Demand
-// is counted from it, so the order and the repetition of events do not matter.
+// board holds the state of each self-hosted job in the repositories of a client's
+// pollers. Demand is counted from it, so the order and the repetition of events do not matter.
 type board struct {
-	ledger *ledger
+	cache *runnerCache
 
 	mu    sync.Mutex
 	jobs  map[int64]job
-	marks uint64
+	seq   uint64
 	modes map[claimant]runner.Mode
 	// claimants are the keys of modes, with the first claim to a job first.
 	claimants   []claimant
+	scaleSets   map[scaleSetPool]bool
 	subscribers map[*subscriber]bool
 }
 
@@ -38,15 +40,24 @@ type claimant struct {
 	owner  runner.Owner
 }
 
-type subscriber struct {
+// scaleSetPool is a pool that has a scale set. Its jobs are no concern of the pollers.
+type scaleSetPool struct {
+	set   *scaleSet
 	owner runner.Owner
-	wake  chan struct{}
+}
+
+type subscriber struct {
+	claimant
+	wake chan struct{}
 	// news has not been collected yet.
 	news runner.ProviderNews
 }
 
-func newBoard(ledger *ledger) *board {
-	return &board{ledger: ledger, jobs: map[int64]job{}, modes: map[claimant]runner.Mode{}, subscribers: map[*subscriber]bool{}}
+func newBoard(cache *runnerCache) *board {
+	return &board{
+		cache: cache, jobs: map[int64]job{}, modes: map[claimant]runner.Mode{},
+		scaleSets: map[scaleSetPool]bool{}, subscribers: map[*subscriber]bool{},
+	}
 }
 
 func (b *board) setMode(pool claimant, mode runner.Mode) {
@@ -69,20 +80,29 @@ func (b *board) setMode(pool claimant, mode runner.Mode) {
 	}
 }
 
-// claimantLocked returns the pool toward which j counts: that of its runner, or
-// else the first that it fits.
-func (b *board) claimantLocked(j job) (owner runner.Owner, ok bool) {
-	i := -1
-	if j.stage >= stageRunning && j.runner != "" {
-		i = slices.IndexFunc(b.claimants, func(c claimant) bool { return c.owner.Owns(j.runner) })
+func (b *board) setScaleSet(set *scaleSet, owner runner.Owner, inUse bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if delete(b.scaleSets, scaleSetPool{set, owner}); inUse {
+		b.scaleSets[scaleSetPool{set, owner}] = true
 	}
-	if i < 0 {
-		i = slices.IndexFunc(b.claimants, func(c claimant) bool { return c.poller.fits(j) })
+}
+
+// mattersLocked reports whether a pool has j or could take it, or should say why it cannot.
+func (b *board) mattersLocked(j job) bool {
+	return slices.ContainsFunc(b.claimants, func(c claimant) bool {
+		return c.owner.Owns(j.runner) || c.poller.fits(j) || c.poller.covers(j) && !b.servedElsewhereLocked(j)
+	})
+}
+
+// servedElsewhereLocked reports whether j is for GitHub's own runners or one of the client's scale sets.
+func (b *board) servedElsewhereLocked(j job) bool {
+	for pool := range b.scaleSets {
+		if len(j.labels) > 0 && hasAll(pool.set.labels, j.labels) {
+			return true
+		}
 	}
-	if i < 0 {
-		return runner.Owner{}, false
-	}
-	return b.claimants[i].owner, true
+	return j.hosted()
 }
 
 // delivered applies a webhook's job, and reports false if the board is full.
@@ -99,20 +119,27 @@ func (b *board) delivered(j job) bool {
 	return true
 }
 
-// polled applies the jobs of a poll that began at the mark begun.
-func (b *board) polled(begun uint64, jobs []job) {
+// polled applies a poll that began at the seq begun. It found jobs, and that those in gone will never run.
+func (b *board) polled(begun uint64, jobs map[int64]job, gone []int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	for _, id := range gone {
+		delete(jobs, id)
+		if old, known := b.jobs[id]; known && old.seq <= begun {
+			delete(b.jobs, id)
+			b.wakeLocked()
+		}
+	}
 	for _, j := range jobs {
 		old, known := b.jobs[j.id]
 		switch {
-		case !known && j.stage == stageFinished && !b.ledger.awaitsOutcome(j.runner):
+		case !known && j.stage == stageFinished && !b.cache.awaitsOutcome(j.runner):
 			// A long run lists its finished jobs at every poll; their end is old news.
-		case old.mark > begun && j.stage < stageRunning:
+		case old.seq > begun && j.stage < stageRunning:
 			// A webhook overtook the poll.
 		case !known, j.supersedes(old):
 			b.storeLocked(j)
-		case old.stage == stageRunning && j.stage < stageRunning && time.Since(old.changed) > eventLead:
+		case old.stage == stageRunning && (j.stage < stageRunning || j.runner != old.runner && j.runner != "") && time.Since(old.changed) > apiLag:
 			// GitHub took the job back from a runner that did not pick it up.
 			b.storeLocked(j)
 		}
@@ -120,31 +147,46 @@ func (b *board) polled(begun uint64, jobs []job) {
 }
 
 func (b *board) storeLocked(j job) {
-	owner, claimed := b.claimantLocked(j)
-	if _, known := b.jobs[j.id]; !claimed && !known {
+	old, known := b.jobs[j.id]
+	if !known && !b.mattersLocked(j) {
 		return
 	}
-	b.marks++
-	j.mark, j.changed = b.marks, time.Now()
-	b.jobs[j.id] = j
-
-	var news runner.ProviderNews
-	if ours := owner.Owns(j.runner); ours && j.stage == stageRunning {
-		b.ledger.started(j.runner, j.display, &news)
-	} else if ours && j.stage == stageFinished {
-		b.ledger.finished(j.runner, j.display, j.conclusion, &news)
+	b.seq++
+	j.seq, j.changed, j.takenBy = b.seq, time.Now(), old.takenBy
+	if j.stage >= stageRunning {
+		j.takenBy = cmp.Or(j.runner, old.takenBy)
+		if old.takenBy != j.takenBy && old.stage != stageFinished {
+			b.tellLocked(old.takenBy, func(news *runner.ProviderNews) { b.cache.finished(old.takenBy, old.display, "", news) })
+		}
+		b.tellLocked(j.takenBy, func(news *runner.ProviderNews) {
+			if j.stage == stageRunning {
+				b.cache.started(j.takenBy, j.display, news)
+			} else {
+				b.cache.finished(j.takenBy, j.display, j.conclusion, news)
+			}
+		})
 	}
+	b.jobs[j.id] = j
+	b.wakeLocked()
+}
+
+// tellLocked passes news to the pool that owns the runner of that name, if any does.
+func (b *board) tellLocked(name string, fill func(*runner.ProviderNews)) {
+	if !slices.ContainsFunc(b.claimants, func(c claimant) bool { return c.owner.Owns(name) }) {
+		return
+	}
+	var news runner.ProviderNews
+	fill(&news)
 	for sub := range b.subscribers {
-		if sub.owner == owner {
+		if sub.owner.Owns(name) {
 			sub.news.Registrations = append(sub.news.Registrations, news.Registrations...)
 			sub.news.Outcomes = append(sub.news.Outcomes, news.Outcomes...)
 		}
 	}
-	b.wakeLocked()
 }
 
-// unfinished returns a repository's open jobs, and the mark at which a poll of it begins.
-func (b *board) unfinished(repository string) (jobs []job, mark uint64) {
+// unfinished returns a repository's open jobs, and the seq at which a poll of it begins.
+func (b *board) unfinished(repository string) (jobs []job, seq uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, j := range b.jobs {
@@ -152,32 +194,32 @@ func (b *board) unfinished(repository string) (jobs []job, mark uint64) {
 			jobs = append(jobs, j)
 		}
 	}
-	return jobs, b.marks
+	return jobs, b.seq
 }
 
 // runningOn returns the job that the runner of that name has.
 func (b *board) runningOn(name string) (j job, ok bool) {
-	id, _ := strconv.ParseInt(b.ledger.get(name).job.ID, 10, 64)
+	id, _ := strconv.ParseInt(b.cache.get(name).job.ID, 10, 64)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	j = b.jobs[id]
 	return j, j.stage == stageRunning && j.runner == name
 }
 
-// repositories returns those that have an open job which fits p, with repeats.
+// repositories returns those that have an open job in the scope of p, with repeats.
 func (b *board) repositories(p *poller) []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var names []string
 	for _, j := range b.jobs {
-		if j.stage != stageFinished && p.fits(j) {
+		if j.stage != stageFinished && p.covers(j) {
 			names = append(names, j.repository)
 		}
 	}
 	return names
 }
 
-// drop forgets the jobs of a repository that is gone.
+// drop forgets the jobs of a repository that is gone. That is no proof of their end.
 func (b *board) drop(repository string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -191,34 +233,49 @@ func (b *board) prune() {
 		if time.Since(j.changed) <= finishedLife {
 			return false
 		}
-		_, claimed := b.claimantLocked(j)
-		return j.stage == stageFinished || !claimed
+		return j.stage == stageFinished || !b.mattersLocked(j)
 	})
 }
 
-func (b *board) demand(owner runner.Owner) runner.Demand {
+func (b *board) demand(pool claimant) runner.Demand {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.demandLocked(owner)
+	return b.demandLocked(pool)
 }
 
-func (b *board) demandLocked(owner runner.Owner) (demand runner.Demand) {
+func (b *board) demandLocked(pool claimant) runner.Demand {
+	demand := runner.Demand{Problem: pool.poller.lastProblem()}
+	var queue, blocked []runner.QueuedJob
 	for _, j := range b.jobs {
-		if j.stage == stageRunning && b.ledger.works(owner, j.runner) {
+		switch {
+		case j.stage == stageRunning && b.cache.works(pool.owner, j.runner):
 			demand.Running++
-		} else if j.stage == stageQueued {
-			if first, ok := b.claimantLocked(j); ok && first == owner {
-				demand.Waiting++
-			}
+		case j.stage != stageQueued || !pool.poller.covers(j):
+		case b.countsLocked(j, pool):
+			queue = append(queue, runner.QueuedJob{Job: j.display})
+		case !slices.ContainsFunc(b.claimants, func(c claimant) bool { return c.poller.fits(j) }) && !pool.poller.fits(j) && !b.servedElsewhereLocked(j):
+			blocked = append(blocked, runner.QueuedJob{Job: j.display, Obstacle: pool.poller.obstacle(j)})
 		}
 	}
+	demand.Waiting, queue = len(queue), append(queue, blocked...)
+	slices.SortFunc(queue, byAge)
+	demand.Queue = slices.Clip(queue[:min(len(queue), maxQueue)])
 	return demand
 }
 
-func (b *board) subscribe(owner runner.Owner) *subscriber {
+// countsLocked reports whether pool has the first claim to the queued job j. One that
+// asks only for a group, which GitHub does not name, counts once in each group.
+func (b *board) countsLocked(j job, pool claimant) bool {
+	i := slices.IndexFunc(b.claimants, func(c claimant) bool {
+		return c.poller.fits(j) && (len(j.labels) > 0 || strings.EqualFold(c.poller.runners.group, pool.poller.runners.group))
+	})
+	return i >= 0 && b.claimants[i].owner == pool.owner
+}
+
+func (b *board) subscribe(pool claimant) *subscriber {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	sub := &subscriber{owner: owner, wake: make(chan struct{}, 1)}
+	sub := &subscriber{claimant: pool, wake: make(chan struct{}, 1)}
 	b.subscribers[sub] = true
 	if len(b.jobs) > 0 {
 		sub.wake <- struct{}{}
@@ -253,6 +310,6 @@ func (b *board) collect(sub *subscriber) runner.ProviderNews {
 	defer b.mu.Unlock()
 	news := sub.news
 	sub.news = runner.ProviderNews{}
-	news.Demand = new(b.demandLocked(sub.owner))
+	news.Demand = new(b.demandLocked(sub.claimant))
 	return news
 }

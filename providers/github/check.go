@@ -101,8 +101,8 @@ func (p *poller) Check(ctx context.Context, _ runner.Owner) []runner.Check {
 }
 
 func (p *poller) checkRepositories(ctx context.Context) error {
-	repositories, err := p.expand(ctx)
-	if err != nil {
+	repositories, failed := p.expand(ctx)
+	if err := failed.err(); err != nil {
 		return err
 	}
 	if len(repositories) == 0 {
@@ -115,8 +115,8 @@ func (p *poller) checkRepositories(ctx context.Context) error {
 		}
 		path := "repos/" + repository + "/actions/runs?per_page=1"
 		if _, err := api.do(ctx, transport.Call{Operation: "list_runs"}, http.MethodGet, path, nil, nil); err != nil {
-			return err
+			failed[repository] = err
 		}
 	}
-	return nil
+	return failed.err()
 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,12 +13,17 @@ import (
 
 	"github.com/runnerkit/runnerkit/internal/fields"
 	"github.com/runnerkit/runnerkit/internal/serviceurl"
+	"github.com/runnerkit/runnerkit/internal/shared"
 	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
-const userAgent = "runnerkit"
+const (
+	userAgent = "runnerkit"
+	// shareFor is how long a read that one pool made also serves the others.
+	shareFor = 10 * time.Second
+)
 
 // Config configures a [Client].
 type Config struct {
@@ -34,7 +40,7 @@ type Config struct {
 	App *App
 	// PollInterval is the time between two reads of a repository by the client's
 	// pollers. Zero reads it at each of the Manager's looks, and at least each minute.
-	// To stay within GitHub's limits, it is lengthened to a minute for every 300 repositories.
+	// To stay within GitHub's limits, it is lengthened to a minute for every 200 repositories.
 	PollInterval time.Duration
 	// Network is the CA and the proxy, of both this client and its runners.
 	Network runner.Network
@@ -59,13 +65,14 @@ type Client struct {
 	// registrations keeps all pools together under GitHub's limit on new runners.
 	registrations *window
 
-	ledger  *ledger
+	cache   *runnerCache
 	board   *board
-	runners shared[listing]
-	agents  shared[listing]
-	// polls is keyed by repository, and repositories by organization.
-	polls        keyed[struct{}]
-	repositories keyed[[]string]
+	runners shared.Value[listing]
+	agents  shared.Value[listing]
+	// readers is keyed by repository, repositories by organization, and queues by group and scale set.
+	readers      keyed[repositoryReader]
+	repositories keyed[shared.Value[[]string]]
+	queues       keyed[messageQueue]
 	// getsWebhooks says that a signed delivery has come.
 	getsWebhooks atomic.Bool
 
@@ -114,9 +121,9 @@ func NewClient(config Config) (*Client, error) {
 		pollInterval:  config.PollInterval,
 		logger:        cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		registrations: newWindow("1,500 new runners in 5 minutes", 1500, 5*time.Minute),
-		ledger:        newLedger(),
+		cache:         newRunnerCache(),
 	}
-	c.board = newBoard(c.ledger)
+	c.board = newBoard(c.cache)
 	c.transport = transport.New(transport.Config{
 		Name:      "github:" + scope.web.Host + scope.web.Path,
 		Network:   config.Network,
@@ -150,4 +157,18 @@ func (c *Client) readResponse(resp *http.Response, body []byte) transport.Limit 
 		}
 	}
 	return readLimit(resp, body)
+}
+
+// keyed holds a T for each key. The zero value is ready for use.
+type keyed[T any] struct {
+	all  sync.Map
+	size atomic.Int64
+}
+
+func (k *keyed[T]) of(key string) *T {
+	value, known := k.all.LoadOrStore(key, new(T))
+	if !known {
+		k.size.Add(1)
+	}
+	return value.(*T)
 }

@@ -59,9 +59,9 @@ func TestIdleHourOfPollingSpendsNoQuota(t *testing.T) {
 	inWorld(t, githubtest.Config{}, func(w world) {
 		client := w.client(github.Config{})
 		w.manage(runner.Pool{Name: "a", Provider: w.poller(client, "a")}, runner.Pool{Name: "b", Provider: w.poller(client, "b")})
-		assert.Equal(w, map[string]int{githubtest.OpListRuns: 2 * 120, githubtest.OpListRunners: 120, githubtest.OpListRepositories: 12},
+		assert.Equal(w, map[string]int{githubtest.OpListRuns: 5 * 120, githubtest.OpListRunners: 120, githubtest.OpListRepositories: 12},
 			w.callsDuring(func() { w.pass(time.Hour) }))
-		assert.Equal(w, 3*120+12, w.server.Record().NotModified)
+		assert.Equal(w, 6*120+12, w.server.Record().NotModified)
 	})
 }
 
@@ -75,10 +75,10 @@ func TestCostsOfAnHourWithAHundredJobs(t *testing.T) {
 		idleCalls, calls, quota int
 	}{
 		"ScaleSet":              {idleCalls: 314, calls: 1052, quota: 1},
-		"ScaleSetWithOffers":    {config: githubtest.Config{OfferJobs: true}, idleCalls: 314, calls: 1352, quota: 1},
-		"Polling":               {poller: true, idleCalls: 369, calls: 1172, quota: 719},
-		"Webhooks":              {poller: true, webhooks: true, idleCalls: 369, calls: 989, quota: 414},
-		"WebhooksWithRarePolls": {poller: true, webhooks: true, interval: 5 * time.Minute, idleCalls: 155, calls: 396, quota: 258},
+		"ScaleSetWithOffers":    {config: githubtest.Config{OfferJobs: true}, idleCalls: 314, calls: 1152, quota: 1},
+		"Polling":               {poller: true, idleCalls: 726, calls: 1532, quota: 719},
+		"Webhooks":              {poller: true, webhooks: true, idleCalls: 726, calls: 1350, quota: 414},
+		"WebhooksWithRarePolls": {poller: true, webhooks: true, interval: 5 * time.Minute, idleCalls: 191, calls: 432, quota: 258},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,6 +1,7 @@
 package github
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -10,6 +11,9 @@ import (
 	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
+
+// maxQueue bounds the waiting jobs that a pool names.
+const maxQueue = 1000
 
 // stage is how far a job has come. It can go back and forth between the first two.
 type stage int
@@ -29,13 +33,15 @@ type job struct {
 	repository string
 	labels     []string
 	stage      stage
-	// runner and conclusion are empty until known.
-	runner, conclusion string
-	display            runner.Job
+	// group, runner and conclusion are empty until known.
+	group, runner, conclusion string
+	display                   runner.Job
 
-	// changed and mark are the time and the board's mark at the last change.
+	// takenBy is the last runner that was seen to run the job.
+	takenBy string
+	// changed and seq are the time and the board's seq at the last change.
 	changed time.Time
-	mark    uint64
+	seq     uint64
 }
 
 func (c *Client) jobOf(repository, status string, from *gogithub.WorkflowJob) job {
@@ -43,6 +49,7 @@ func (c *Client) jobOf(repository, status string, from *gogithub.WorkflowJob) jo
 		id:         from.GetID(),
 		run:        from.GetRunID(),
 		repository: strings.ToLower(repository),
+		group:      from.GetRunnerGroupName(),
 		runner:     from.GetRunnerName(),
 		conclusion: from.GetConclusion(),
 		display: runner.Job{
@@ -50,12 +57,17 @@ func (c *Client) jobOf(repository, status string, from *gogithub.WorkflowJob) jo
 			Name:     transport.Clean(from.GetName()),
 			Project:  repository,
 			Workflow: transport.Clean(from.GetWorkflowName()),
+			RunID:    runID(from.GetRunID()),
+			Attempt:  int(from.GetRunAttempt()),
 			URL:      c.scope.runURL(repository, from.GetRunID()),
 			QueuedAt: from.GetCreatedAt().Time,
 		},
 	}
 	if from != nil {
-		j.labels = from.Labels
+		j.labels, j.display.Labels = from.Labels, joinLabels(from.Labels)
+	}
+	if j.display.URL != "" {
+		j.display.URL += "/job/" + j.display.ID
 	}
 	switch status {
 	case "queued":
@@ -78,4 +90,44 @@ func (j job) supersedes(old job) bool {
 		return old.runner == "" && j.runner != ""
 	}
 	return j.stage > old.stage || old.stage == stageQueued
+}
+
+// hosted reports whether j asks for one of GitHub's own standard runners.
+func (j job) hosted() bool {
+	if len(j.labels) != 1 {
+		return false
+	}
+	system, _, versioned := strings.Cut(strings.ToLower(j.labels[0]), "-")
+	return versioned && (system == "ubuntu" || system == "windows" || system == "macos")
+}
+
+func runID(id int64) string {
+	if id <= 0 {
+		return ""
+	}
+	return strconv.FormatInt(id, 10)
+}
+
+func joinLabels(labels []string) string { return transport.Clean(strings.Join(labels, ",")) }
+
+// byAge puts the oldest job first. Within a second, GitHub's numeric IDs tell.
+func byAge(a, b runner.QueuedJob) int {
+	if order := a.QueuedAt.Compare(b.QueuedAt); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(len(a.ID), len(b.ID)), cmp.Compare(a.ID, b.ID))
+}
+
+// outcomeOf translates the result of a job, which each of GitHub's APIs spells in its own way.
+func outcomeOf(name string, job runner.Job, result string) runner.Outcome {
+	outcome := runner.Outcome{Runner: name, Job: job, Result: runner.ResultUnknown}
+	switch result = strings.ToLower(result); result {
+	case "success", "succeeded", "succeededwithissues", "neutral":
+		outcome.Result = runner.ResultSucceeded
+	case "cancelled", "canceled", "skipped":
+		outcome.Result = runner.ResultCancelled
+	case "failure", "failed", "timed_out", "abandoned":
+		outcome.Result, outcome.Detail = runner.ResultFailed, "GitHub gives the job's result as "+result
+	}
+	return outcome
 }

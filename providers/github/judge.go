@@ -18,7 +18,7 @@ const (
 // Judge implements [runner.Judge]. run.sh exits 0 after most fatal errors, so
 // the verdict rests on GitHub's word, and on the output from before any job.
 func (p *provider) Judge(ctx context.Context, r runner.Runner, tail []string) (runner.Verdict, error) {
-	known := p.client.ledger.get(r.Name)
+	known := p.client.cache.get(r.Name)
 	exit := r.Instance.Exit
 	clean := exit != nil && exit.Code == 0
 	if r.Ended && !clean {

@@ -3,18 +3,17 @@ package github
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
+	"github.com/runnerkit/runnerkit/internal/retry"
 	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
 const (
-	maxRetryDelay = 30 * time.Second
+	firstRetryDelay = 500 * time.Millisecond
+	maxRetryDelay   = 30 * time.Second
 	// reopenAfter is the number of failures in a row after which a session is given up.
 	reopenAfter = 5
 	// heldLongEnough is how long a poll must be held to show that the queue works again.
@@ -29,16 +28,19 @@ type listener struct {
 	owner      runner.Owner
 	report     func(runner.ProviderNews)
 	capacities <-chan int
+	capacity   int
 
 	// stale is a session that was given up, and may still block the next.
 	session, stale *session
-	retry          backoff.BackOff
+	retry          *retry.Backoff
 	failures       int
 	// problem is the failure that is being shown.
 	problem error
 
 	// offers are the requests of jobs on offer, oldest first, for which there was no room yet.
 	offers []int64
+	// listsOffers says that GitHub has shown this session its list of offers.
+	listsOffers bool
 	// taken counts the set's jobs, with those won since the last totals.
 	taken int
 }
@@ -46,38 +48,48 @@ type listener struct {
 // Watch implements [runner.ProviderWatcher]. It rides out failures itself,
 // because to give up the session for each would risk a conflict with the next.
 func (s *scaleSet) Watch(ctx context.Context, req runner.WatchRequest, report func(runner.ProviderNews)) error {
-	l := &listener{
-		set: s, owner: req.Owner, report: report, capacities: req.Capacity,
-		retry: backoff.NewExponentialBackOff(backoff.WithMaxInterval(maxRetryDelay), backoff.WithMaxElapsedTime(0)),
-	}
+	l := &listener{set: s, owner: req.Owner, report: report, capacities: req.Capacity, retry: retry.New(firstRetryDelay, maxRetryDelay)}
 	select {
-	case capacity := <-l.capacities:
-		s.setCapacity(capacity)
+	case l.capacity = <-l.capacities:
+		s.queue.serve(ctx, l)
 	case <-ctx.Done():
-		return nil
 	}
+	return nil
+}
+
+// listen holds a session until ctx ends.
+func (l *listener) listen(ctx context.Context) {
+	l.set.setCapacity(l.capacity)
 	defer func() {
-		s.setCapacity(-1)
+		l.set.setCapacity(-1)
 		l.giveUpSession()
 		l.closeStale(ctx)
+		l.failures, l.problem = 0, nil
+		l.retry.Reset()
 	}()
 	for ctx.Err() == nil {
 		if err := l.step(ctx); err != nil && ctx.Err() == nil {
 			l.rideOut(ctx, err)
 		}
 	}
-	return nil
+}
+
+func (l *listener) resize(capacity int, open bool) {
+	if !open {
+		l.capacities = nil
+		return
+	}
+	l.capacity = capacity
+	l.set.setCapacity(capacity)
 }
 
 func (l *listener) step(ctx context.Context) error {
 	select {
 	case capacity, open := <-l.capacities:
-		if open {
-			l.set.setCapacity(capacity)
-		}
+		l.resize(capacity, open)
 	default:
 	}
-	if set, known := l.set.remote.peek(); known && l.session != nil && l.session.setID != set.ID {
+	if set, known := l.set.remote.Last(); known && l.session != nil && l.session.setID != set.ID {
 		l.giveUpSession()
 	}
 	if l.session == nil {
@@ -90,11 +102,20 @@ func (l *listener) step(ctx context.Context) error {
 		return err
 	}
 	m, err := l.poll(ctx, limit)
-	if err != nil || m == nil {
+	if err != nil {
 		return err
 	}
-	// Handled first, a message may come twice but is never lost.
+	if m == nil {
+		if l.set.limit(l.owner) == limit {
+			l.recoverOffers(ctx, limit)
+		}
+		return nil
+	}
+	// Acknowledged last, a message may come twice but is never lost.
 	l.handle(*m)
+	if err := l.secureOffers(ctx, l.set.limit(l.owner)); err != nil {
+		return err
+	}
 	if err := l.session.acknowledge(ctx, m.id); err != nil {
 		return err
 	}
@@ -116,7 +137,7 @@ func (l *listener) rideOut(ctx context.Context, err error) {
 		l.problem = err
 		l.report(runner.ProviderNews{Problem: err})
 	}
-	delay := l.retry.NextBackOff()
+	delay := l.retry.Next()
 	if failure, ok := errors.AsType[*runner.Error](err); ok {
 		delay = max(delay, time.Until(failure.RetryAt))
 	}
@@ -160,7 +181,7 @@ func (l *listener) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.stale, l.offers = nil, nil
+	l.stale, l.offers, l.listsOffers = nil, nil, false
 	totals := l.session.remote.Statistics
 	if totals != nil {
 		l.believe(*totals)
@@ -173,37 +194,18 @@ func (l *listener) open(ctx context.Context) error {
 		l.report(runner.ProviderNews{Look: true})
 		return nil
 	}
-	l.report(runner.ProviderNews{Demand: new(l.set.demand(l.owner))})
 	if totals.Available > 0 {
-		// An earlier listener may have acknowledged offers that it had no room for.
-		offers, err := l.session.offers(ctx)
-		if err != nil && statusOf(err) != http.StatusNotFound {
-			l.giveUpSession()
-			return err
-		}
-		for _, it := range offers {
-			l.offers = append(l.offers, it.RunnerRequestID)
-		}
+		// An earlier listener may have left offers that it had no room for. After a
+		// failure, recoverOffers tries again.
+		_ = l.findOffers(ctx)
 	}
+	l.report(runner.ProviderNews{Demand: new(l.set.demand(l.owner))})
 	return nil
 }
 
 func (l *listener) believe(totals statistics) {
 	l.set.push(totals)
 	l.taken = totals.Assigned
-}
-
-// acquire claims no more offers than the pool can run: GitHub would grant them all.
-func (l *listener) acquire(ctx context.Context, limit int) error {
-	for len(l.offers) > 0 && l.taken < limit {
-		n := min(len(l.offers), limit-l.taken)
-		won, err := l.session.acquire(ctx, l.offers[:n])
-		if err != nil {
-			return err
-		}
-		l.offers, l.taken = l.offers[n:], l.taken+won
-	}
-	return nil
 }
 
 // poll returns nil if no message came. GitHub learns the limit only as a poll
@@ -230,11 +232,7 @@ func (l *listener) poll(ctx context.Context, limit int) (*message, error) {
 		case <-held:
 			l.recovered()
 		case capacity, open := <-l.capacities:
-			if open {
-				l.set.setCapacity(capacity)
-			} else {
-				l.capacities = nil
-			}
+			l.resize(capacity, open)
 		case <-l.set.recounts:
 			l.report(runner.ProviderNews{Demand: new(l.set.demand(l.owner)), Problem: l.problem})
 		case <-done:
@@ -250,30 +248,34 @@ func (l *listener) poll(ctx context.Context, limit int) (*message, error) {
 }
 
 func (l *listener) handle(m message) {
-	c := l.set.client
-	var news runner.ProviderNews
 	for _, it := range m.items {
+		l.set.noteItem(it)
 		l.offers = slices.DeleteFunc(l.offers, func(id int64) bool { return id == it.RunnerRequestID })
-		ours := l.owner.Owns(it.RunnerName)
-		switch it.MessageType {
-		case jobAvailable:
+		if it.MessageType == jobAvailable {
 			l.offers = append(l.offers, it.RunnerRequestID)
-		case jobStarted:
-			l.set.setBusy(it.RunnerName, true)
-			if ours {
-				c.ledger.started(it.RunnerName, it.job(c.scope), &news)
-			}
-		case jobCompleted:
-			l.set.setBusy(it.RunnerName, false)
-			if ours {
-				c.ledger.finished(it.RunnerName, it.job(c.scope), it.Result, &news)
-			}
 		}
 	}
+	l.set.queue.forward(m)
+	news := l.newsIn(m)
 	if m.totals != nil && !m.contradicted() {
 		l.believe(*m.totals)
 		news.Demand = new(l.set.demand(l.owner))
 	}
 	news.Look = m.damaged || news.Demand == nil
 	l.report(news)
+}
+
+// newsIn returns the starts and ends of jobs on the pool's runners.
+func (l *listener) newsIn(m message) (news runner.ProviderNews) {
+	c := l.set.client
+	for _, it := range m.items {
+		switch {
+		case !l.owner.Owns(it.RunnerName):
+		case it.MessageType == jobStarted:
+			c.cache.started(it.RunnerName, it.job(c.scope), &news)
+		case it.MessageType == jobCompleted:
+			c.cache.finished(it.RunnerName, it.job(c.scope), it.Result, &news)
+		}
+	}
+	return news
 }

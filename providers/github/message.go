@@ -31,6 +31,9 @@ type statistics struct {
 	Runners  int `json:"totalRegisteredRunners"`
 }
 
+// waiting counts offers too, so that a job which was never acquired does not go unseen.
+func (s statistics) waiting() int { return max(s.Assigned-max(s.Running, 0), 0) + max(s.Available, 0) }
+
 // message is what one long poll yields.
 type message struct {
 	id     int64
@@ -47,6 +50,7 @@ type item struct {
 	JobID, JobDisplayName, JobWorkflowRef           string
 	OwnerName, RepositoryName, RunnerName, Result   string
 	QueueTime, ScaleSetAssignTime, RunnerAssignTime string
+	RequestLabels                                   []string
 }
 
 // parseMessage fails only if the message cannot even be acknowledged. A bad item
@@ -114,6 +118,8 @@ func (it item) job(s scope) runner.Job {
 		Name:      transport.Clean(it.JobDisplayName),
 		Project:   transport.Clean(repository),
 		Workflow:  transport.Clean(it.JobWorkflowRef),
+		RunID:     runID(it.WorkflowRunID),
+		Labels:    joinLabels(it.RequestLabels),
 		URL:       s.runURL(repository, it.WorkflowRunID),
 		QueuedAt:  cmp.Or(at(it.QueueTime), at(it.ScaleSetAssignTime)),
 		StartedAt: at(it.RunnerAssignTime),

@@ -2,19 +2,17 @@ package github
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	gogithub "github.com/google/go-github/v66/github"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -23,66 +21,111 @@ const (
 	pollWidth = 6
 	// longestPoll leaves a large organization time to be read within GitHub's limits.
 	longestPoll = 10 * time.Minute
-	// repositoryPace keeps the two run lists of each repository to two thirds of the
+	// repositoryPace keeps three run lists for each repository to two thirds of the
 	// secondary limit. At the limit, a look would end before it reached the last ones.
-	repositoryPace = 3 * time.Minute / pointsPerMinute
+	repositoryPace = 9 * time.Minute / 2 / pointsPerMinute
 	// repositoriesLife is how soon a new repository is polled, if no webhook names it first.
 	repositoriesLife = 5 * time.Minute
+	// namedFailures bounds the repositories that a problem names.
+	namedFailures = 5
 
 	actionsHint = `Check the repository's name, and that the credential has the repository permission "Actions: read", or the classic scope repo.`
 )
 
-// keyed holds a [shared] for each key. The zero value is ready for use.
-type keyed[T any] struct {
-	all  sync.Map
-	size atomic.Int64
-}
+// failures holds why each repository, or each pattern such as "acme/*", could not be read.
+type failures map[string]error
 
-func (k *keyed[T]) of(key string) *shared[T] {
-	s, known := k.all.LoadOrStore(key, new(shared[T]))
-	if !known {
-		k.size.Add(1)
+// err returns nil if there are none.
+func (f failures) err() error {
+	names := slices.Sorted(maps.Keys(f))
+	if len(names) == 0 {
+		return nil
 	}
-	return s.(*shared[T])
+	named := strings.Join(names[:min(len(names), namedFailures)], ", ")
+	if len(names) > namedFailures {
+		named += fmt.Sprintf(" and %d more", len(names)-namedFailures)
+	}
+	return fmt.Errorf("the jobs of %s cannot be read: %w", named, f[names[0]])
 }
 
-// poll reads the repositories that were not read within keep. One's failure fails
-// the poll, but does not keep the others' jobs from being found.
+// poll reads the repositories that were not read within keep. Those that fail become
+// the poller's problem. The poll itself fails only if the fault is not theirs alone.
 func (p *poller) poll(ctx context.Context, owner runner.Owner, keep time.Duration) error {
-	c := p.client
-	c.board.prune()
-	repositories, err := p.expand(ctx)
-	if err != nil {
-		return err
-	}
-	if least := time.Duration(c.polls.size.Load()) * repositoryPace; least > shareFor {
+	p.client.board.prune()
+	repositories, failed := p.expand(ctx)
+	least := time.Duration(max(int(p.client.readers.size.Load()), len(repositories))) * repositoryPace
+	large := least > shareFor
+	if large {
 		keep = max(keep, least)
 	}
-	var group errgroup.Group
+	var (
+		group  errgroup.Group
+		mu     sync.Mutex
+		worked bool
+	)
 	group.SetLimit(pollWidth)
 	for _, repository := range repositories {
 		group.Go(func() error {
-			_, err := c.polls.of(repository).get(ctx, owner, keep, func(ctx context.Context) (struct{}, error) {
-				return struct{}{}, c.pollRepository(ctx, repository)
-			})
-			if statusOf(err) == http.StatusNotFound && !slices.Contains(p.repositories, repository) {
-				// It may have been deleted since it was listed.
-				organization, _, _ := strings.Cut(repository, "/")
-				c.repositories.of(organization).forget(func([]string) bool { return true })
-				if now, listErr := c.listRepositories(ctx, organization); listErr == nil && !slices.Contains(now, repository) {
-					c.board.drop(repository)
-					return nil
-				}
+			err := p.pollRepository(ctx, owner, repository, keep, large)
+			mu.Lock()
+			defer mu.Unlock()
+			if worked = worked || err == nil; err != nil {
+				failed[repository] = err
 			}
-			return err
+			return nil
 		})
 	}
-	return group.Wait()
+	_ = group.Wait()
+	for _, name := range slices.Sorted(maps.Keys(failed)) {
+		if err := failed[name]; ctx.Err() != nil || errors.Is(err, runner.ErrRateLimited) || !worked && statusOf(err) != http.StatusNotFound {
+			return err
+		}
+	}
+	problem := failed.err()
+	if last := p.problem.Swap(&problem); problem != nil || last != nil && *last != nil {
+		p.client.board.wake()
+	}
+	return nil
 }
 
-// expand returns the repositories that the poller's patterns name.
-func (p *poller) expand(ctx context.Context) ([]string, error) {
-	all := p.client.board.repositories(p)
+func (p *poller) lastProblem() error {
+	if problem := p.problem.Load(); problem != nil {
+		return *problem
+	}
+	return nil
+}
+
+// pollRepository drops the jobs of a repository that is gone or barred. After any other failure they stand.
+func (p *poller) pollRepository(ctx context.Context, owner runner.Owner, repository string, keep time.Duration, thrifty bool) (err error) {
+	c, reader := p.client, p.client.readers.of(repository)
+	read := func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, reader.poll(ctx, c, repository, thrifty)
+	}
+	if keep > 0 {
+		_, _, err = reader.polls.Get(ctx, keep, read)
+	} else {
+		_, _, err = reader.polls.GetUnseen(ctx, owner.ID(), shareFor, read)
+	}
+	status := statusOf(err)
+	barred := []int{http.StatusForbidden, http.StatusNotFound, http.StatusGone, http.StatusUnavailableForLegalReasons}
+	if !slices.Contains(barred, status) || errors.Is(err, runner.ErrRateLimited) {
+		return err
+	}
+	c.board.drop(repository)
+	if status == http.StatusNotFound && !slices.Contains(p.repositories, repository) {
+		// It may have been deleted since it was listed.
+		organization, _, _ := strings.Cut(repository, "/")
+		c.repositories.of(organization).Forget(func([]string) bool { return true })
+		if now, listErr := c.listRepositories(ctx, organization); listErr == nil && !slices.Contains(now, repository) {
+			return nil
+		}
+	}
+	return err
+}
+
+// expand returns the repositories that the poller's patterns name, and the patterns that could not be listed.
+func (p *poller) expand(ctx context.Context) ([]string, failures) {
+	all, failed := p.client.board.repositories(p), failures{}
 	for _, pattern := range p.repositories {
 		organization, wild := strings.CutSuffix(pattern, "/*")
 		if !wild {
@@ -91,12 +134,12 @@ func (p *poller) expand(ctx context.Context) ([]string, error) {
 		}
 		listed, err := p.client.listRepositories(ctx, organization)
 		if err != nil {
-			return nil, err
+			failed[pattern] = err
 		}
 		all = append(all, listed...)
 	}
 	slices.Sort(all)
-	return slices.Compact(all), nil
+	return slices.Compact(all), failed
 }
 
 func (c *Client) listRepositories(ctx context.Context, organization string) ([]string, error) {
@@ -104,7 +147,7 @@ func (c *Client) listRepositories(ctx context.Context, organization string) ([]s
 		FullName           string `json:"full_name"`
 		Archived, Disabled bool
 	}
-	return c.repositories.of(organization).get(ctx, runner.Owner{}, repositoriesLife, func(ctx context.Context) (names []string, err error) {
+	names, _, err := c.repositories.of(organization).Get(ctx, repositoriesLife, func(ctx context.Context) (names []string, err error) {
 		api := c.rest.withHint(`Check that the credential has the repository permission "Metadata: read", or name the repositories.`)
 		var all []repository
 		if c.isApp {
@@ -122,81 +165,5 @@ func (c *Client) listRepositories(ctx context.Context, organization string) ([]s
 		}
 		return names, err
 	})
-}
-
-// pollRepository changes the board only if it could read everything.
-func (c *Client) pollRepository(ctx context.Context, repository string) error {
-	api := c.rest.withHint(actionsHint)
-	base := "repos/" + repository + "/actions/"
-	known, begun := c.board.unfinished(repository)
-
-	// A run that has ended, or waits, is in neither list, but has the last word on its jobs.
-	runs := map[int64]bool{}
-	for _, j := range known {
-		runs[j.run] = true
-	}
-	// In this order, a run that starts between the two calls is not missed.
-	for _, status := range []string{"queued", "in_progress"} {
-		type run struct{ ID int64 }
-		type page struct {
-			Runs []run `json:"workflow_runs"`
-		}
-		listed, err := listAll(ctx, api, "list_runs", base+"runs?status="+status, func(p page) []run { return p.Runs })
-		if err != nil {
-			return err
-		}
-		for _, r := range listed {
-			runs[r.ID] = true
-		}
-	}
-	found, err := c.readRuns(ctx, api, repository, slices.Sorted(maps.Keys(runs)))
-	if err != nil {
-		return err
-	}
-	for _, j := range known {
-		if _, listed := found[j.id]; listed {
-			continue
-		}
-		// Pages shift, and a new attempt hides the last one's jobs.
-		switch now, err := c.readJob(ctx, j); {
-		case err == nil:
-			found[j.id] = now
-		case statusOf(err) != http.StatusNotFound:
-			return err
-		case time.Since(j.changed) > eventLead:
-			j.stage, j.runner = stageFinished, ""
-			found[j.id] = j
-		}
-	}
-	c.board.polled(begun, slices.Collect(maps.Values(found)))
-	return nil
-}
-
-func (c *Client) readJob(ctx context.Context, j job) (job, error) {
-	var now gogithub.WorkflowJob
-	call := transport.Call{Operation: "get_job", Expect: []int{http.StatusNotFound}}
-	_, err := c.rest.withHint(actionsHint).do(ctx, call, http.MethodGet, fmt.Sprintf("repos/%s/actions/jobs/%d", j.repository, j.id), nil, &now)
-	return c.jobOf(j.repository, now.GetStatus(), &now), err
-}
-
-func (c *Client) readRuns(ctx context.Context, api *restAPI, repository string, runs []int64) (map[int64]job, error) {
-	listed := make([][]*gogithub.WorkflowJob, len(runs))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(pollWidth)
-	for i, run := range runs {
-		group.Go(func() (err error) {
-			path := fmt.Sprintf("repos/%s/actions/runs/%d/jobs?filter=latest", repository, run)
-			listed[i], err = listAll(ctx, api, "list_jobs", path, func(page gogithub.Jobs) []*gogithub.WorkflowJob { return page.Jobs })
-			if statusOf(err) == http.StatusNotFound {
-				return nil // The run was deleted.
-			}
-			return err
-		})
-	}
-	err := group.Wait()
-	found := map[int64]job{}
-	for _, j := range slices.Concat(listed...) {
-		found[j.GetID()] = c.jobOf(repository, j.GetStatus(), j)
-	}
-	return found, err
+	return names, err
 }

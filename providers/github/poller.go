@@ -5,12 +5,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
 	"github.com/runnerkit/runnerkit/internal/timers"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -19,7 +22,8 @@ type PollerConfig struct {
 	// Labels are all of the runners' labels: none is added, not even "self-hosted".
 	// A job fits if each label in its runs-on is among them. At least one is required.
 	Labels []string
-	// Group is the name of the runner group. Empty means the default one.
+	// Group is the name of the runner group. Empty means the default one. If it is
+	// set, jobs that ask only for a group count too, since GitHub does not say for which.
 	Group string
 	// Repositories are those whose jobs count, written "acme/app", or "acme/*" for
 	// all of an organization's. Empty means all in the client's scope, except in an
@@ -82,6 +86,8 @@ type poller struct {
 	repositories []string
 	// managed holds the owners for which a Manager reports modes.
 	managed sync.Map
+	// problem names the repositories that the last poll could not read.
+	problem atomic.Pointer[error]
 }
 
 // Describe implements [runner.Provider].
@@ -91,11 +97,37 @@ func (p *poller) Describe() runner.ProviderInfo {
 	return info
 }
 
-// fits reports whether the poller's runners could take j.
-func (p *poller) fits(j job) bool {
+// covers reports whether j is in one of the poller's repositories.
+func (p *poller) covers(j job) bool {
 	owner, _, _ := strings.Cut(j.repository, "/")
-	return len(j.labels) > 0 && hasAll(p.runners.labels, j.labels) &&
-		(slices.Contains(p.repositories, j.repository) || slices.Contains(p.repositories, owner+"/*"))
+	return slices.Contains(p.repositories, j.repository) || slices.Contains(p.repositories, owner+"/*")
+}
+
+// fits reports whether the poller's runners could take j. A job with no labels asks for a group.
+func (p *poller) fits(j job) bool {
+	if len(j.labels) == 0 {
+		return p.runners.group != "" && (j.group == "" || strings.EqualFold(j.group, p.runners.group)) && p.covers(j)
+	}
+	return hasAll(p.runners.labels, j.labels) && p.covers(j)
+}
+
+// obstacle says why j, which the poller covers, does not fit.
+func (p *poller) obstacle(j job) string {
+	var missing []string
+	for _, label := range j.labels {
+		if !hasLabel(p.runners.labels, label) {
+			missing = append(missing, strconv.Quote(label))
+		}
+	}
+	switch {
+	case len(missing) == 1:
+		return transport.Clean("the pool's runners lack the label " + missing[0])
+	case len(missing) > 1:
+		return transport.Clean("the pool's runners lack the labels " + strings.Join(missing, ", "))
+	case j.group != "":
+		return transport.Clean(fmt.Sprintf("the job asks for the runner group %q, which the pool does not name", j.group))
+	}
+	return "the job asks only for a runner group, and the pool names none"
 }
 
 // PoolChanged implements [runner.PoolObserver]: only a pool that is in use may claim jobs.
@@ -117,7 +149,7 @@ func (p *poller) Demand(ctx context.Context, owner runner.Owner) (runner.Demand,
 	if err := p.poll(ctx, owner, p.client.pollInterval); err != nil {
 		return runner.Demand{}, err
 	}
-	return p.client.board.demand(owner), nil
+	return p.client.board.demand(claimant{p, owner}), nil
 }
 
 // Judge implements [runner.Judge]. Without webhooks it first asks how the job
@@ -138,7 +170,7 @@ func (p *poller) Judge(ctx context.Context, r runner.Runner, tail []string) (run
 func (p *poller) Watch(ctx context.Context, req runner.WatchRequest, report func(runner.ProviderNews)) error {
 	p.join(req.Owner)
 	board := p.client.board
-	sub := board.subscribe(req.Owner)
+	sub := board.subscribe(claimant{p, req.Owner})
 	defer board.unsubscribe(sub)
 
 	// A slow poll must not hold up a webhook's news.

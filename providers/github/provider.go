@@ -61,7 +61,7 @@ func (p *provider) List(ctx context.Context, owner runner.Owner) ([]runner.Regis
 	if err != nil {
 		return nil, err
 	}
-	return p.client.ledger.registrations(owner, all), nil
+	return p.client.cache.list(owner, all), nil
 }
 
 // Lookup implements [runner.Provider].
@@ -69,10 +69,10 @@ func (p *provider) Lookup(ctx context.Context, r runner.Runner) (runner.Registra
 	if !r.Owner.Owns(r.Name) {
 		return runner.Registration{}, noSuchRunner(r.Name)
 	}
-	if id := p.client.ledger.get(r.Name).id; id != 0 {
+	if id := p.client.cache.get(r.Name).id; id != 0 {
 		switch found, err := p.registry.get(ctx, id); {
 		case err == nil && found.name == r.Name:
-			return p.client.ledger.observe(found), nil
+			return p.client.cache.observe(found), nil
 		case isGone(err):
 			return runner.Registration{}, noSuchRunner(r.Name)
 		case err != nil && statusOf(err) != http.StatusNotFound:
@@ -83,7 +83,7 @@ func (p *provider) Lookup(ctx context.Context, r runner.Runner) (runner.Registra
 	if err != nil {
 		return runner.Registration{}, err
 	}
-	return p.client.ledger.observe(found), nil
+	return p.client.cache.observe(found), nil
 }
 
 // find returns the record of name, or [runner.ErrNotFound]. Unlike a bare 404,
@@ -136,7 +136,7 @@ func (p *provider) Register(ctx context.Context, req runner.RegisterRequest) (ru
 	if id == 0 || config == "" {
 		return runner.Enrollment{}, incomplete("create_runner", "runner's config")
 	}
-	p.client.ledger.registered(req.Name, id)
+	p.client.cache.registered(req.Name, id)
 	secrets := map[string]registration.Secret{envConfig: registration.NewSecret(config)}
 	return runner.Enrollment{Runner: runner.Template{Secrets: secrets}}, nil
 }
@@ -144,7 +144,7 @@ func (p *provider) Register(ctx context.Context, req runner.RegisterRequest) (ru
 // Retire implements [runner.Provider]. The delete is GitHub's only atomic test
 // of whether a runner has a job.
 func (p *provider) Retire(ctx context.Context, r runner.Runner) (runner.Retirement, error) {
-	known := p.client.ledger.get(r.Name)
+	known := p.client.cache.get(r.Name)
 	if known.removed || !r.Owner.Owns(r.Name) {
 		return runner.RetireRemoved, nil
 	}
@@ -155,7 +155,7 @@ func (p *provider) Retire(ctx context.Context, r runner.Runner) (runner.Retireme
 		} else if err != nil {
 			return 0, err
 		}
-		p.client.ledger.observe(found)
+		p.client.cache.observe(found)
 		known.id = found.id
 	}
 	switch err := p.registry.remove(ctx, known.id); {
@@ -178,14 +178,14 @@ func (p *provider) Retire(ctx context.Context, r runner.Runner) (runner.Retireme
 			return 0, findErr
 		}
 	}
-	p.client.ledger.removed(r)
+	p.client.cache.removed(r)
 	return runner.RetireRemoved, nil
 }
 
 // lose stops counting the job of a runner that has ended. The Manager would
 // otherwise take one of its idle runners to be the one that has it.
 func (p *provider) lose(r runner.Runner) {
-	if p.client.ledger.lose(r.Name) {
+	if p.client.cache.lose(r.Name) {
 		p.recount()
 	}
 }

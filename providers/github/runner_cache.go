@@ -10,12 +10,8 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
-const (
-	// eventLead is how long the news of a job's start outranks a record that says idle.
-	eventLead = time.Minute
-	// A note is dropped this long after its runner was last heard of.
-	noteLife = 30 * time.Minute
-)
+// cacheLife is how long an entry outlasts the last word of its runner.
+const cacheLife = 30 * time.Minute
 
 // record is a runner as one of GitHub's APIs shows it.
 type record struct {
@@ -25,21 +21,20 @@ type record struct {
 	online, busy bool
 }
 
-// listing is all the records of a scope. begun is the ledger's mark from before it was read.
+// listing is all the records of a scope. begun is the cache's seq from before it was read.
 type listing struct {
 	records []record
 	begun   uint64
 }
 
-// note is what this process has learnt of one runner.
-type note struct {
+// cachedRunner is what GitHub has told this process of one runner.
+type cachedRunner struct {
 	id int64
-	// registered is the ledger's mark at the registration, or zero for an adopted runner.
+	// registered is the cache's seq at the registration, or zero for an adopted runner.
 	registered uint64
 	wasOnline  bool
-	job        runner.Job
-	// jobSeen is when the runner was first known to have a job.
-	jobSeen time.Time
+	// job is the last that GitHub said the runner took, and outcome its end.
+	job     runner.Job
 	outcome *runner.Outcome
 	// removed is final for id, which GitHub never uses twice. withdrawn says that
 	// the runner had not ended by then.
@@ -49,119 +44,119 @@ type note struct {
 	touched time.Time
 }
 
-// ledger holds notes on the runners of a client's pools. It saves calls and adds
-// detail; what decides anything is learnt again after a restart.
-type ledger struct {
-	mu    sync.Mutex
-	notes map[string]*note
-	marks uint64
+// runnerCache joins what GitHub's APIs say of the runners of a client's pools:
+// records have the IDs, and events and runs have the jobs. It decides nothing.
+type runnerCache struct {
+	mu      sync.Mutex
+	runners map[string]*cachedRunner
+	// registrations counts those that this process has made.
+	registrations uint64
 }
 
-func newLedger() *ledger { return &ledger{notes: map[string]*note{}} }
+func newRunnerCache() *runnerCache { return &runnerCache{runners: map[string]*cachedRunner{}} }
 
-func (l *ledger) mark() uint64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.marks
+func (c *runnerCache) seq() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.registrations
 }
 
-func (l *ledger) get(name string) note {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if n := l.notes[name]; n != nil {
-		return *n
+func (c *runnerCache) get(name string) cachedRunner {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if known := c.runners[name]; known != nil {
+		return *known
 	}
-	return note{}
+	return cachedRunner{}
 }
 
-func (l *ledger) touchLocked(name string) *note {
-	n := l.notes[name]
-	if n == nil {
-		n = &note{}
-		l.notes[name] = n
+func (c *runnerCache) touchLocked(name string) *cachedRunner {
+	known := c.runners[name]
+	if known == nil {
+		known = &cachedRunner{}
+		c.runners[name] = known
 	}
-	n.touched = time.Now()
-	return n
+	known.touched = time.Now()
+	return known
 }
 
-func (l *ledger) registered(name string, id int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.marks++
-	l.notes[name] = &note{id: id, registered: l.marks, touched: time.Now()}
+func (c *runnerCache) registered(name string, id int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.registrations++
+	c.runners[name] = &cachedRunner{id: id, registered: c.registrations, touched: time.Now()}
 }
 
-func (l *ledger) removed(r runner.Runner) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	n := l.touchLocked(r.Name)
-	n.removed, n.withdrawn = true, !r.Ended
+func (c *runnerCache) removed(r runner.Runner) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	known := c.touchLocked(r.Name)
+	known.removed, known.withdrawn = true, !r.Ended
 }
 
 // lose reports whether it is news that name was lost.
-func (l *ledger) lose(name string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	n := l.touchLocked(name)
-	fresh := !n.lost
-	n.lost = true
+func (c *runnerCache) lose(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	known := c.touchLocked(name)
+	fresh := !known.lost
+	known.lost = true
 	return fresh
 }
 
 // works reports whether a job on the runner of that name takes one of owner's slots.
-func (l *ledger) works(owner runner.Owner, name string) bool {
-	return owner.Owns(name) && !l.get(name).lost
+func (c *runnerCache) works(owner runner.Owner, name string) bool {
+	return owner.Owns(name) && !c.get(name).lost
 }
 
-// started notes that name took job, and adds that to news unless it came too late.
-func (l *ledger) started(name string, job runner.Job, news *runner.ProviderNews) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	n := l.touchLocked(name)
-	if n.outcome != nil && n.outcome.Job.ID == job.ID {
+// started records that name took job, and adds that to news unless the job's end came first.
+func (c *runnerCache) started(name string, job runner.Job, news *runner.ProviderNews) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	known := c.touchLocked(name)
+	if known.outcome != nil && known.outcome.Job.ID == job.ID {
 		return
 	}
-	n.job, n.jobSeen, n.outcome, n.wasOnline = job, time.Now(), nil, true
+	known.job, known.outcome, known.wasOnline = job, nil, true
 	news.Registrations = append(news.Registrations, runner.Registration{Name: name, Presence: runner.PresenceBusy, Job: job})
 }
 
-// finished notes the end of job on name, with GitHub's word for its result, and adds it to news.
-func (l *ledger) finished(name string, job runner.Job, result string, news *runner.ProviderNews) {
-	outcome := runner.Outcome{Runner: name, Job: job, Result: runner.ResultUnknown}
-	switch strings.ToLower(result) {
-	case "success", "succeeded", "succeededwithissues", "neutral":
-		outcome.Result = runner.ResultSucceeded
-	case "cancelled", "canceled", "skipped":
-		outcome.Result = runner.ResultCancelled
-	case "failure", "failed", "timed_out", "abandoned":
-		outcome.Result, outcome.Detail = runner.ResultFailed, "GitHub gives the job's result as "+strings.ToLower(result)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// finished records the end of job on name, with GitHub's word for its result, and adds it to news.
+func (c *runnerCache) finished(name string, job runner.Job, result string, news *runner.ProviderNews) {
+	outcome := outcomeOf(name, job, result)
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	// A runner whose job was withdrawn during the hand-over may have taken another.
-	if n := l.touchLocked(name); n.job.ID == "" || n.job.ID == job.ID {
-		n.job, n.outcome = job, &outcome
+	if known := c.touchLocked(name); known.job.ID == "" || known.job.ID == job.ID {
+		known.job, known.outcome = job, &outcome
 	}
 	news.Outcomes = append(news.Outcomes, outcome)
 }
 
-func (l *ledger) observe(r record) runner.Registration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.observeLocked(r)
+// awaitsOutcome reports whether name is a known runner whose job's end is not.
+func (c *runnerCache) awaitsOutcome(name string) bool {
+	known := c.get(name)
+	return known.id != 0 && known.outcome == nil
 }
 
-func (l *ledger) observeLocked(r record) runner.Registration {
-	n := l.touchLocked(r.name)
-	n.removed = n.removed && n.id == r.id
-	n.id, n.wasOnline = r.id, n.wasOnline || r.online || r.busy
+func (c *runnerCache) observe(r record) runner.Registration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.observeLocked(r)
+}
+
+func (c *runnerCache) observeLocked(r record) runner.Registration {
+	known := c.touchLocked(r.name)
+	known.removed = known.removed && known.id == r.id
+	known.id, known.wasOnline = r.id, known.wasOnline || r.online || r.busy
 	registration := runner.Registration{Name: r.name, Presence: runner.PresencePending}
 	switch {
-	case r.busy, n.outcome == nil && time.Since(n.jobSeen) < eventLead:
-		registration.Presence, registration.Job = runner.PresenceBusy, n.job
+	// News of a start is dropped if it comes before the Manager knows the runner, so it is repeated here.
+	case r.busy, known.job.ID != "" && known.outcome == nil:
+		registration.Presence, registration.Job = runner.PresenceBusy, known.job
 	case r.online:
 		registration.Presence = runner.PresenceIdle
-	case n.wasOnline:
+	case known.wasOnline:
 		registration.Presence = runner.PresenceOffline
 	default:
 		registration.Detail = "GitHub lists the runner as offline"
@@ -169,35 +164,31 @@ func (l *ledger) observeLocked(r record) runner.Registration {
 	return registration
 }
 
-// registrations returns owner's part of all, corrected by what this process has done since it was read.
-func (l *ledger) registrations(owner runner.Owner, all listing) []runner.Registration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	maps.DeleteFunc(l.notes, func(_ string, n *note) bool { return time.Since(n.touched) > noteLife })
+// list returns owner's part of all, corrected by what this process has done since it was read.
+func (c *runnerCache) list(owner runner.Owner, all listing) []runner.Registration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	prefix := owner.Prefix()
 	owns := func(name string) bool { return strings.HasPrefix(name, prefix) && owner.Owns(name) }
 	records := map[string]record{}
-	for name, n := range l.notes {
-		if n.registered > all.begun && owns(name) {
-			records[name] = record{id: n.id, name: name}
+	for name, known := range c.runners {
+		if known.registered > all.begun && owns(name) {
+			records[name] = record{id: known.id, name: name}
 		}
 	}
 	for _, r := range all.records {
 		if owns(r.name) {
 			records[r.name] = r
+		} else if known := c.runners[r.name]; known != nil {
+			known.touched = time.Now()
 		}
 	}
 	var registrations []runner.Registration
 	for _, name := range slices.Sorted(maps.Keys(records)) {
-		if n := l.notes[name]; n == nil || !n.removed || n.id != records[name].id {
-			registrations = append(registrations, l.observeLocked(records[name]))
+		if known := c.runners[name]; known == nil || !known.removed || known.id != records[name].id {
+			registrations = append(registrations, c.observeLocked(records[name]))
 		}
 	}
+	maps.DeleteFunc(c.runners, func(_ string, known *cachedRunner) bool { return time.Since(known.touched) > cacheLife })
 	return registrations
-}
-
-// awaitsOutcome reports whether name is a known runner whose job's end is not.
-func (l *ledger) awaitsOutcome(name string) bool {
-	n := l.get(name)
-	return n.id != 0 && n.outcome == nil
 }

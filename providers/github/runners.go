@@ -9,6 +9,7 @@ import (
 
 	gogithub "github.com/google/go-github/v66/github"
 
+	"github.com/runnerkit/runnerkit/internal/shared"
 	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -18,7 +19,7 @@ type restRunners struct {
 	client *Client
 	group  string
 	labels []string
-	found  shared[int64]
+	found  shared.Value[int64]
 }
 
 func recordOf(r *gogithub.Runner) record {
@@ -44,11 +45,12 @@ func (r *restRunners) path(id int64) string {
 }
 
 func (r *restRunners) list(ctx context.Context, owner runner.Owner) (listing, error) {
-	return r.client.runners.get(ctx, owner, 0, func(ctx context.Context) (listing, error) {
-		begun := r.client.ledger.mark()
+	all, _, err := r.client.runners.GetUnseen(ctx, owner.ID(), shareFor, func(ctx context.Context) (listing, error) {
+		begun := r.client.cache.seq()
 		records, err := r.client.listRunners(ctx, "")
 		return listing{records: records, begun: begun}, err
 	})
+	return all, err
 }
 
 func (r *restRunners) named(ctx context.Context, name string) ([]record, error) {
@@ -63,7 +65,7 @@ func (r *restRunners) get(ctx context.Context, id int64) (record, error) {
 }
 
 func (r *restRunners) create(ctx context.Context, name string) (id int64, config string, err error) {
-	group, err := r.found.get(ctx, runner.Owner{}, untilForgotten, r.groupID)
+	group, _, err := r.found.Get(ctx, shared.Forever, r.groupID)
 	if err != nil {
 		return 0, "", err
 	}
@@ -72,7 +74,7 @@ func (r *restRunners) create(ctx context.Context, name string) (id int64, config
 	call := transport.Call{Operation: "create_runner", Budget: budgetRegistration}
 	_, err = r.client.rest.do(ctx, call, http.MethodPost, r.client.scope.path("actions/runners/generate-jitconfig"), body, &made)
 	if statusOf(err) == http.StatusNotFound {
-		r.found.forget(func(id int64) bool { return id == group })
+		r.found.Forget(func(id int64) bool { return id == group })
 	}
 	return made.GetRunner().GetID(), made.GetEncodedJITConfig(), err
 }

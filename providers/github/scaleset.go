@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
+	"github.com/runnerkit/runnerkit/internal/shared"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -68,7 +69,8 @@ type scaleSet struct {
 	// labels begins with name.
 	labels  []string
 	invalid error
-	remote  shared[remoteSet]
+	remote  shared.Value[remoteSet]
+	queue   *messageQueue
 	// recounts tells the listener that the jobs which take no slot may have changed.
 	recounts chan struct{}
 
@@ -78,8 +80,13 @@ type scaleSet struct {
 	pushes uint64
 	// capacity is the pool's, or -1 if there is no listener.
 	capacity int
-	// busy names the set's busy runners, whoever owns them. It is nil before the first listing.
-	busy map[string]bool
+	// busy holds the set's busy runners, whoever owns them: true if a message said so,
+	// and false if only a listing did. listed says that there has been one.
+	busy   map[string]bool
+	listed bool
+	// waiting holds the jobs that messages have named, and offerProblem says why some cannot be had.
+	waiting      map[string]runner.Job
+	offerProblem error
 }
 
 // remoteSet is a scale set on the wire.
@@ -108,6 +115,12 @@ func (c *Client) newScaleSet(config ScaleSetConfig) *scaleSet {
 	checkLabel(&mistakes, "Name", config.Name)
 	c.checkPlacement(&mistakes, config.Group, config.Labels)
 	s := &scaleSet{name: config.Name, group: config.Group, invalid: mistakes.Err(), recounts: make(chan struct{}, 1), capacity: -1}
+	s.busy, s.waiting = map[string]bool{}, map[string]runner.Job{}
+	group := s.group
+	if isDefaultGroup(group) {
+		group = ""
+	}
+	s.queue = c.queues.of(strings.ToLower(group + "/" + s.name))
 	if s.invalid == nil {
 		s.labels = distinct(slices.Concat([]string{config.Name}, config.Labels))
 	}
@@ -119,8 +132,14 @@ func (c *Client) newScaleSet(config ScaleSetConfig) *scaleSet {
 func (s *scaleSet) Describe() runner.ProviderInfo {
 	// Labels belong to the set, so a change of them replaces no runner.
 	info := s.describe("scale set", strings.ToLower(s.name), strings.ToLower(s.group))
-	info.Watcher, info.Checker = s, s
+	info.Watcher, info.Observer, info.Checker = s, s, s
 	return info
+}
+
+// PoolChanged implements [runner.PoolObserver].
+func (s *scaleSet) PoolChanged(owner runner.Owner, mode runner.Mode) {
+	s.queue.setMode(owner, mode)
+	s.client.board.setScaleSet(s, owner, mode != runner.ModeStopped)
 }
 
 // withID calls use with the set's ID. After a 404, and after nothing else, it
@@ -142,11 +161,11 @@ func (s *scaleSet) withID(ctx context.Context, use func(id int64) error) error {
 }
 
 func (s *scaleSet) forget(id int64) {
-	s.remote.forget(func(set remoteSet) bool { return set.ID == id })
+	s.remote.Forget(func(set remoteSet) bool { return set.ID == id })
 }
 
 func (s *scaleSet) ensure(ctx context.Context) (remoteSet, error) {
-	return s.remote.get(ctx, runner.Owner{}, untilForgotten, func(ctx context.Context) (remoteSet, error) {
+	set, _, err := s.remote.Get(ctx, shared.Forever, func(ctx context.Context) (remoteSet, error) {
 		group, err := s.groupID(ctx)
 		if err != nil {
 			return remoteSet{}, err
@@ -167,6 +186,7 @@ func (s *scaleSet) ensure(ctx context.Context) (remoteSet, error) {
 		}
 		return set, err
 	})
+	return set, err
 }
 
 // findSet returns a set whose ID is zero if there is none.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"net/http"
+	"slices"
 
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -25,7 +26,7 @@ func (s *scaleSet) Demand(ctx context.Context, owner runner.Owner) (runner.Deman
 	// A message that came meanwhile may be the newer. GitHub is known to send blank
 	// totals; if they are true, the runner that is started meanwhile makes them count.
 	if now.Statistics != nil && s.pushes == pushes && (*now.Statistics != statistics{} || s.capacity <= 0 || pushes == 0) {
-		s.totals = *now.Statistics
+		s.setTotalsLocked(*now.Statistics)
 	}
 	s.mu.Unlock()
 	if err := s.learnBusy(ctx); err != nil {
@@ -37,7 +38,7 @@ func (s *scaleSet) Demand(ctx context.Context, owner runner.Owner) (runner.Deman
 // learnBusy finds out whose runners have the running jobs, if nothing has said so yet.
 func (s *scaleSet) learnBusy(ctx context.Context) (err error) {
 	s.mu.Lock()
-	unknown := s.busy == nil && s.totals.Running > 0
+	unknown := !s.listed && s.totals.Running > 0
 	s.mu.Unlock()
 	if unknown {
 		_, err = s.registry.list(ctx, runner.Owner{})
@@ -45,23 +46,31 @@ func (s *scaleSet) learnBusy(ctx context.Context) (err error) {
 	return err
 }
 
-// demand leaves out the running jobs that take none of the pool's slots.
+// demand leaves out the running jobs that take none of the pool's slots. The
+// waiting jobs of a pool that drains are its successor's.
 func (s *scaleSet) demand(owner runner.Owner) runner.Demand {
+	drains := s.queue.drains(owner)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	running := max(s.totals.Running, 0)
-	waiting := max(s.totals.Assigned-running, 0)
-	if s.capacity >= 0 && s.totals.Assigned >= s.limitLocked(owner) {
-		// Offers are not the set's jobs, but these wait only because it is full.
-		waiting += max(s.totals.Available, 0)
+	demand := runner.Demand{Running: max(s.totals.Running-s.slotlessLocked(owner), 0)}
+	if drains {
+		return demand
 	}
-	return runner.Demand{Waiting: waiting, Running: max(running-s.slotlessLocked(owner), 0)}
+	demand.Waiting, demand.Problem = s.totals.waiting(), s.offerProblem
+	for _, job := range s.waiting {
+		demand.Queue = append(demand.Queue, runner.QueuedJob{Job: job})
+	}
+	// If more are named than wait, the oldest have gone unheard.
+	slices.SortFunc(demand.Queue, byAge)
+	demand.Queue = demand.Queue[max(len(demand.Queue)-demand.Waiting, 0):]
+	demand.Queue = slices.Clip(demand.Queue[:min(len(demand.Queue), maxQueue)])
+	return demand
 }
 
 // slotlessLocked counts the jobs on runners that are lost, or are another controller's.
 func (s *scaleSet) slotlessLocked(owner runner.Owner) (n int) {
 	for name := range s.busy {
-		if !s.client.ledger.works(owner, name) {
+		if !s.client.cache.works(owner, name) {
 			n++
 		}
 	}
@@ -94,8 +103,34 @@ func (s *scaleSet) wakeListener() {
 func (s *scaleSet) push(totals statistics) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.totals = totals
+	s.setTotalsLocked(totals)
 	s.pushes++
+}
+
+func (s *scaleSet) setTotalsLocked(totals statistics) {
+	s.totals = totals
+	if totals.Available <= 0 {
+		s.offerProblem = nil
+	}
+	// The message that took a job off the queue may have gone to another listener.
+	if totals.waiting() == 0 {
+		clear(s.waiting)
+	}
+}
+
+func (s *scaleSet) available() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.totals.Available
+}
+
+// setOfferProblem reports whether there is something to tell.
+func (s *scaleSet) setOfferProblem(problem error) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	tell := problem != nil || s.offerProblem != nil
+	s.offerProblem = problem
+	return tell
 }
 
 func (s *scaleSet) setCapacity(capacity int) {
@@ -104,21 +139,36 @@ func (s *scaleSet) setCapacity(capacity int) {
 	s.capacity = capacity
 }
 
-func (s *scaleSet) replaceBusy(busy map[string]bool) {
+// observeRunners takes in a listing. A message that said that a runner is busy stands while it is listed.
+func (s *scaleSet) observeRunners(setID int64, records []record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	busy := map[string]bool{}
+	for _, r := range records {
+		if started := s.busy[r.name]; r.scaleSet == setID && (r.busy || started) {
+			busy[r.name] = started
+		}
+	}
 	if !maps.Equal(s.busy, busy) {
 		s.wakeListener()
 	}
-	s.busy = busy
+	s.busy, s.listed = busy, true
 }
 
-func (s *scaleSet) setBusy(name string, busy bool) {
+// noteItem keeps track of which jobs wait, and of which runners are busy.
+func (s *scaleSet) noteItem(it item) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if busy && s.busy != nil {
-		s.busy[name] = true
-	} else {
-		delete(s.busy, name)
+	switch it.MessageType {
+	case jobStarted:
+		delete(s.waiting, it.key())
+		s.busy[it.RunnerName] = true
+	case jobCompleted:
+		delete(s.waiting, it.key())
+		delete(s.busy, it.RunnerName)
+	default:
+		if len(s.waiting) < maxJobs {
+			s.waiting[it.key()] = it.job(s.client.scope)
+		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 	gogithub "github.com/google/go-github/v66/github"
 
-	"github.com/runnerkit/runnerkit/internal/timers"
+	"github.com/runnerkit/runnerkit/internal/retry"
 	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
@@ -65,6 +65,7 @@ func (s *service) exchange(ctx context.Context) (registration.Credential, error)
 		URL   string `json:"url"`
 		Event string `json:"runner_event"`
 	}{s.client.scope.web.String(), "register"}
+	pauses := retry.New(exchangePause, 2*exchangePause)
 	for try := 1; ; try++ {
 		req, err := s.bare.client.NewRequest(http.MethodPost, "actions/runner-registration", body)
 		if err != nil {
@@ -74,7 +75,7 @@ func (s *service) exchange(ctx context.Context) (registration.Credential, error)
 		var admin struct{ URL, Token string }
 		resp, err := s.bare.send(ctx, transport.Call{Operation: "create_admin_token", Budget: budgetRegistration}, req, &admin)
 		status := statusOf(err)
-		if (status == http.StatusUnauthorized || status == http.StatusForbidden) && try < exchangeTries && timers.Sleep(ctx, exchangePause) {
+		if (status == http.StatusUnauthorized || status == http.StatusForbidden) && try < exchangeTries && pauses.Sleep(ctx) {
 			continue
 		}
 		if err != nil {

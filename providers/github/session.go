@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/timers"
@@ -70,12 +71,12 @@ func openSession(ctx context.Context, service *service, setID int64, owner runne
 	})
 	switch {
 	case statusOf(err) == http.StatusConflict:
-		return nil, &runner.Error{
-			Kind:  runner.ErrBusy,
-			Cause: causeSessionConflict,
-			Hint:  "Stop the other listener of this scale set, such as ARC's. After a crash, wait: GitHub ends the old session.",
-			Err:   err,
+		hint := "Stop the other listener of this scale set, such as ARC's."
+		if strings.Contains(refusalOf(err).message, userAgent+"-") {
+			hint = "Another Manager or pool listens to this scale set: drain or stop it."
 		}
+		hint += " After a crash, wait: GitHub ends the old session."
+		return nil, &runner.Error{Kind: runner.ErrBusy, Cause: causeSessionConflict, Hint: hint, Err: err}
 	case err != nil:
 		return nil, err
 	case s.remote.SessionID == "":

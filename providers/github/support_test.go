@@ -132,10 +132,12 @@ func (w world) allCalls() (n int) {
 	return n
 }
 
+// demand leaves out the queue, as a watcher does.
 func (w world) demand(p runner.Provider, owner runner.Owner) runner.Demand {
 	w.Helper()
 	demand, err := p.Demand(w.Context(), owner)
 	require.NoError(w, err)
+	demand.Queue = nil
 	return demand
 }
 
@@ -182,7 +184,9 @@ type watcher struct {
 	seen runner.ProviderNews
 }
 
-func (w world) watch(p runner.Provider, capacity int) *watcher {
+func (w world) watch(p runner.Provider, capacity int) *watcher { return w.watchAs(owner, p, capacity) }
+
+func (w world) watchAs(owner runner.Owner, p runner.Provider, capacity int) *watcher {
 	ctx, cancel := context.WithCancel(w.Context())
 	var running sync.WaitGroup
 	v := &watcher{capacity: make(chan int, 1), stop: func() { cancel(); running.Wait() }}
@@ -199,6 +203,9 @@ func (w world) watch(p runner.Provider, capacity int) *watcher {
 func (v *watcher) add(news runner.ProviderNews) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if news.Demand != nil {
+		news.Demand.Queue = nil
+	}
 	v.seen = runner.ProviderNews{
 		Demand:        cmp.Or(news.Demand, v.seen.Demand),
 		Registrations: slices.Concat(v.seen.Registrations, news.Registrations),
