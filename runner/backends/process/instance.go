@@ -21,6 +21,7 @@ import (
 const (
 	formatVersion = 1
 	recordFile    = "instance.json"
+	lockFile      = "lock"
 	workDir       = "work"
 	filesDir      = "files"
 	tempDir       = "tmp"
@@ -184,15 +185,28 @@ func (d instanceDir) awaitSupervisor(ctx context.Context) error {
 	return awaitNoWriter(ctx, d.path(supervisor.AliveFile))
 }
 
-// lock keeps Start and Remove apart, in whichever process they run.
+// lock keeps Start and Remove apart, in whichever process they run. It is on a
+// private file, since a job can open the directory, and could hold a lock on that.
 func (d instanceDir) lock(ctx context.Context) (*fileLock, error) {
-	return acquire(ctx, string(d), os.O_RDONLY, 5*time.Millisecond)
+	return acquire(ctx, d.path(lockFile), os.O_RDONLY|os.O_CREATE, 5*time.Millisecond)
 }
 
 // destroy kills the instance and deletes its directory.
 func (d instanceDir) destroy(ctx context.Context) error {
+	for {
+		// A Stop may add its mark meanwhile, and a Start or another Remove a new lock.
+		if err := d.destroyOnce(ctx); !errors.Is(err, fs.ErrExist) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func (d instanceDir) destroyOnce(ctx context.Context) error {
 	lock, err := d.lock(ctx)
 	if err != nil {
+		if os.Remove(string(d)) == nil {
+			return nil // A full disk had no room for the lock, or for anything else.
+		}
 		return err
 	}
 	defer lock.release()
@@ -209,14 +223,26 @@ func (d instanceDir) destroy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The slow part goes first, so that the instance keeps its records if this is cut short.
+	return d.remove()
+}
+
+// remove deletes a locked directory. The slow part goes first, so that the instance keeps
+// its records if this is cut short. The lock goes last, since anyone can then take a new one.
+func (d instanceDir) remove() error {
 	if err := d.clearWorkspace(); err != nil {
 		return err
 	}
-	for {
-		// A Stop, which takes no lock, may add its mark meanwhile.
-		if err := removeTree(string(d)); !errors.Is(err, fs.ErrExist) || ctx.Err() != nil {
-			return err
+	entries, err := os.ReadDir(string(d))
+	for _, entry := range entries {
+		if entry.Name() != lockFile {
+			err = errors.Join(err, removeTree(d.path(entry.Name())))
 		}
 	}
+	if err != nil {
+		return err
+	}
+	if err := ignoreMissing(os.Remove(d.path(lockFile))); err != nil {
+		return err
+	}
+	return os.Remove(string(d))
 }

@@ -11,7 +11,7 @@ import (
 // fileLock is an exclusive lock, which the kernel frees if its process dies.
 type fileLock struct{ file *os.File }
 
-// acquire locks the file or directory at path, trying at each interval until ctx ends.
+// acquire locks the file at path, trying at each interval until ctx ends.
 func acquire(ctx context.Context, path string, flags int, interval time.Duration) (*fileLock, error) {
 	for {
 		file, err := os.OpenFile(path, flags, 0o600)

@@ -64,7 +64,7 @@ func (b *Backend) start(ctx context.Context, spec runner.Spec) error {
 	}
 	launched, err := b.create(ctx, dir, spec)
 	if err != nil && !launched && dir.stoppedAt().IsZero() {
-		_ = removeTree(string(dir)) // Remove tries again.
+		_ = dir.remove() // Remove tries again.
 		b.release(spec.Name)
 	}
 	return err

@@ -3,13 +3,16 @@
 package process_test
 
 import (
+	"context"
 	"io/fs"
 	"os"
 	"os/user"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -124,7 +127,7 @@ func TestRunsAsAnotherUser(t *testing.T) {
 	h := newHost(t, process.Config{Dir: filepath.Join(dir, "runners"), Install: filepath.Join(dir, "install"), User: "nobody"})
 	template := shell(`set -e; id -un; echo $USER; cat private "$RUNNERKIT_FILES/given"; touch new "$TMPDIR/new" cache/new
 		ls .. ../.. >/dev/null # GitHub's runner lists every directory above its own.
-		for own in ../instance.json ../state.jsonl ../log.0 ../control; do if [ -r $own ] || [ -w $own ]; then echo "reaches $own"; fi; done`)
+		for own in ../instance.json ../state.jsonl ../log.0 ../control ../lock; do if [ -r $own ] || [ -w $own ]; then echo "reaches $own"; fi; done`)
 	template.Files = []runner.File{{Path: "given", Content: "given\n"}}
 	template.Volumes = []runner.Volume{{Name: "cache", Path: "cache", Cache: true}}
 	if os.Geteuid() != 0 {
@@ -133,6 +136,22 @@ func TestRunsAsAnotherUser(t *testing.T) {
 		return
 	}
 	assert.Equal(t, "nobody\nnobody\ncopied\ngiven\n", h.output(template))
+}
+
+// A job can open its instance's directory, since GitHub's runner must list it.
+func TestALockOnTheInstancesDirectoryDoesNotBlockItsRemoval(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, process.Config{})
+	ref := h.start(shell(awaitGo))
+	dir, err := os.Open(h.path(ref, ""))
+	require.NoError(t, err)
+	defer dir.Close()
+	require.NoError(t, syscall.Flock(int(dir.Fd()), syscall.LOCK_EX))
+
+	ctx, cancel := context.WithTimeout(h.ctx, 20*time.Second)
+	defer cancel()
+	require.NoError(t, h.Remove(ctx, ref))
+	h.requireEmpty()
 }
 
 func TestCheckNamesAnAncestorThatTheUserCannotList(t *testing.T) {
