@@ -24,6 +24,13 @@ const (
 	deleted    = "The runner no longer exists on the server. Cleaning up local configuration."
 	noTLS      = "2030-01-01 00:00:01Z: Runner connect error: The SSL connection could not be established, see inner exception.. Retrying until reconnected."
 	noRoute    = "2030-01-01 00:00:01Z: Runner connect error: Connection refused. Retrying until reconnected."
+	conflict   = "2030-01-01 00:00:01Z: Runner connect error: Error: Conflict. Retrying until reconnected."
+	diagnostic = "[RUNNER 2030-01-01 00:00:11Z INFO JobDispatcher] "
+	workerExit = diagnostic + "Worker finished for job 8ef4ba21-d007-42bb-801b-31b1f2fe8ff8. Code: "
+	jobFailed  = "2030-01-01 00:00:12Z: Job build completed with result: Failed"
+	killed     = "Exiting with unknown error code: 137"
+	leftWell   = "Runner listener exit with 0 return code, stop the service, no retry needed."
+	restarting = "Runner listener exit with retryable error, re-launch runner in 5 seconds."
 )
 
 type fixedLog []string
@@ -71,6 +78,18 @@ func TestJudgeReadsWhatRunShHides(t *testing.T) {
 		"GotOverItsTrouble":    {ended(0), []string{skewed, noTLS, listening}, runner.EndingRetired, ""},
 		"Worked":               {ended(0), []string{listening, running}, runner.EndingWorked, ""},
 		"CrashedInAJob":        {ended(137), []string{listening, running}, runner.EndingUnknown, ""},
+
+		"OutdatedBefore2333":    {ended(0), []string{listening, "An error occured: Any words."}, runner.EndingFailed, runner.CauseRunnerOutdated}, //nolint:misspell // The runner's own.
+		"CorruptConfig":         {ended(0), []string{"The input is not a valid Base-64 string as it contains"}, runner.EndingFailed, runner.CauseCredentialRejected},
+		"Unlistable":            {ended(0), []string{"An error occurred: Permission to read the directory contents is required for '/a/b'"}, runner.EndingFailed, runner.CauseInvalidSpec},
+		"ConflictIsNoOutage":    {stranger(), []string{conflict}, runner.EndingFailed, runner.CauseCredentialRejected},
+		"RestartingForEver":     {stranger(), []string{"An error occurred: ServerUrlV2 is not set", restarting}, runner.EndingFailed, runner.CauseExited},
+		"RemovedAndRefused":     {ended(0), []string{listening, noRoute, restarting, spent}, runner.EndingRetired, ""},
+		"ListenerKilledIdle":    {ended(0), []string{listening, killed}, runner.EndingFailed, runner.CauseExited},
+		"ListenerKilledInAJob":  {ended(0), []string{listening, running, killed}, runner.EndingFailed, runner.CauseExited},
+		"WorkerKilled":          {ended(0), slices.Concat([]string{running, workerExit + "137", jobFailed}, noise, []string{leftWell}), runner.EndingFailed, runner.CauseExited},
+		"WorkerEndedAFailedJob": {ended(0), []string{running, workerExit + "102", jobFailed, leftWell}, runner.EndingWorked, ""},
+		"ForgedDeaths":          {ended(0), []string{running, killed, workerExit + "137", workerExit + "102", jobFailed, leftWell}, runner.EndingWorked, ""},
 
 		"ForgedByOutput":      {ended(0), slices.Concat([]string{listening, running}, noise, []string{deprecated, noTLS}), runner.EndingWorked, ""},
 		"ForgedByName":        {ended(0), []string{listening, running + " " + noTLS}, runner.EndingWorked, ""},
@@ -145,5 +164,56 @@ func TestSilentExitFailsOnlyIfTheRegistrationWasNeverUsed(t *testing.T) {
 		assert.Equal(w, runner.EndingFailed, judge(w.T, p, r).Ending)
 		require.NoError(w, w.server.RemoveRunner(r.Name))
 		assert.Equal(w, runner.EndingUnknown, judge(w.T, p, r).Ending)
+	})
+}
+
+func TestJudgeGivesTheExitCodeThatRunShHides(t *testing.T) {
+	inWorld(t, githubtest.Config{}, func(w world) {
+		r := ended(0)
+		r.WasBusy = true
+		for part, line := range map[string]string{"listener": killed, "worker": workerExit + "137"} {
+			diagnosis := judge(w.T, w.scaleSet(), r, running, line).Diagnosis
+			require.NotNil(w, diagnosis)
+			assert.Equal(w, new(137), diagnosis.ExitCode)
+			assert.Contains(w, diagnosis.Message, part)
+		}
+	})
+}
+
+func TestEachLineOfOutputShowsPresenceTroubleOrNoise(t *testing.T) {
+	type shown struct {
+		presence runner.Presence
+		job      string
+		trouble  runner.Cause
+		noise    bool
+	}
+	inWorld(t, githubtest.Config{}, func(w world) {
+		for line, want := range map[string]shown{
+			"":                      {},
+			"√ Connected to GitHub": {},
+			listening + "\r":        {presence: runner.PresenceIdle},
+			running:                 {presence: runner.PresenceBusy, job: "build"},
+			running + " " + noTLS:   {presence: runner.PresenceBusy, job: "build " + noTLS},
+			jobFailed:               {presence: runner.PresenceBusy},
+			noRoute:                 {trouble: runner.CauseUnreachable},
+			noTLS:                   {trouble: runner.CauseTLSTrust},
+			conflict:                {trouble: runner.CauseCredentialRejected},
+			skewed:                  {trouble: runner.CauseClockSkew},
+			restarting:              {trouble: runner.CauseExited},
+			spent:                   {},
+			diagnostic + "Renewed":  {noise: true},
+			workerExit + "100":      {noise: true},
+			workerExit + "137":      {},
+
+			diagnostic + "WRITE LINE: " + listening:         {presence: runner.PresenceIdle, noise: true},
+			"[WORKER 2030-01-01 00:00:11Z INFO X] " + noTLS: {presence: runner.PresenceBusy, noise: true},
+		} {
+			sign := w.scaleSet().Describe().Output.ParseOutput(line)
+			got := shown{presence: sign.Presence, job: sign.Job.Name, noise: sign.Noise}
+			if sign.Trouble != nil {
+				got.trouble = sign.Trouble.Cause
+			}
+			assert.Equal(w, want, got, line)
+		}
 	})
 }

@@ -51,6 +51,7 @@ func (p *provider) describe(settings ...string) runner.ProviderInfo {
 		Runner:     defaultTemplate(p.client.network),
 		LongestJob: longestJob,
 		Judge:      p,
+		Output:     p,
 		Meter:      p.client.transport,
 	}
 }

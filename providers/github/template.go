@@ -20,7 +20,9 @@ func defaultTemplate(network runner.Network) runner.Template {
 		Env: map[string]string{
 			// Otherwise run.sh passes no signal on, and orphans the listener.
 			"RUNNER_MANUALLY_TRAP_SIG": "1",
-			// Otherwise an outdated runner exits 0.
+			// Otherwise nothing tells a worker that died from a job that failed. The official image sets it too.
+			"ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT": "1",
+			// Otherwise an outdated runner exits 0, as it always does before 2.333.0.
 			"ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE": "1",
 		},
 		Network: network,

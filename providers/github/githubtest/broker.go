@@ -64,7 +64,7 @@ func (s *Server) issueRunnerToken(c *call) reply {
 	case err != nil || r == nil || claims.Subject != r.key || claims.NotBefore == nil:
 		return oauthError("invalid_client", "The registration was not found.")
 	case s.now().Sub(claims.NotBefore.Time).Abs() > maxClockSkew:
-		return oauthError("invalid_grant", "The token is not valid now. Current server time is "+s.now().Format(time.DateTime)+".")
+		return oauthError("invalid_grant", skewMessage)
 	}
 	return replyOK(object{"access_token": r.key, "token_type": "JWT", "expires_in": int(time.Hour.Seconds())})
 }
@@ -152,6 +152,7 @@ func (b *brokerSession) send(kind string, body object) reply {
 const (
 	outdatedFormat  = "Runner version v%s is deprecated and cannot receive messages."
 	notFoundMessage = "Runner not found"
+	skewMessage     = "The token is not valid now. Current server time is over five minutes off"
 )
 
 // serviceURL is the root of the run service's routes for a job that has a runner.

@@ -3,6 +3,7 @@ package githubtest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -28,14 +29,31 @@ type StandIn struct {
 	Transport http.RoundTripper
 	// Stdout and Stderr get the output. Nil discards it.
 	Stdout, Stderr io.Writer
-	// Version is the runner's. Empty means 2.336.0.
+	// Version is the runner's, and decides what it says where releases differ. Empty means 2.336.0.
 	Version string
 	// Root says that it runs as root, which it refuses without RUNNER_ALLOW_RUNASROOT.
 	Root bool
-	// Signals delivers SIGINT or SIGTERM. Either cancels a running job.
+	// Signals delivers SIGINT or SIGTERM. Either ends a running job, which is reported as failed.
 	Signals <-chan os.Signal
-	// Steps, if set, runs when a job's time is up. An error fails the job.
+	// Steps, if set, runs when a job's time is up. An error fails the job;
+	// see also [ErrListenerKilled] and [ErrWorkerKilled].
 	Steps func(context.Context, Job) error
+}
+
+// Errors with which [StandIn.Steps] has one of the runner's two processes killed, as
+// the kernel may for memory. The stand-in exits with 0 after either.
+var (
+	// ErrListenerKilled leaves the job unreported.
+	ErrListenerKilled = errors.New("githubtest: the listener was killed")
+	// ErrWorkerKilled has the job reported as failed.
+	ErrWorkerKilled = errors.New("githubtest: the worker was killed")
+)
+
+// since reports whether the stand-in's version is 2.minor or later.
+func (s StandIn) since(minor int) bool {
+	var own [2]int
+	_, err := fmt.Sscanf(s.Version, "%d.%d", &own[0], &own[1])
+	return err != nil || slices.Compare(own[:], []int{2, minor}) >= 0
 }
 
 // Exit codes.
@@ -91,10 +109,8 @@ func (s StandIn) Run(ctx context.Context) int {
 	switch {
 	case ctx.Err() != nil:
 		return exitKilled
-	case received == os.Interrupt:
-		return exitSignal + 2
-	case received != nil:
-		return exitSignal + 15
+	case code == exitKilled:
+		fmt.Fprintln(s.Stdout, "Exiting with unknown error code:", code)
 	case code == exitOutdated:
 		fmt.Fprintln(s.Stdout, "Runner listener exit with deprecated version exit code: 7.")
 	case code == 0:
@@ -103,6 +119,12 @@ func (s StandIn) Run(ctx context.Context) int {
 		fmt.Fprintln(s.Stdout, "Runner listener exit with Session Conflict error, stop the service, no retry needed.")
 	default:
 		fmt.Fprintln(s.Stdout, "Runner listener exit with terminated error, stop the service, no retry needed.")
+	}
+	switch {
+	case received == os.Interrupt:
+		return exitSignal + 2
+	case received != nil:
+		return exitSignal + 15
 	}
 	fmt.Fprintln(s.Stdout, "Exiting runner...")
 	if code == exitOutdated {
@@ -121,16 +143,24 @@ func (s StandIn) jitConfig() string {
 func timestamp() string { return time.Now().UTC().Format("2006-01-02 15:04:05Z") }
 
 func (s StandIn) say(format string, args ...any) {
-	s.print(s.Stdout, "INFO Terminal] WRITE LINE", fmt.Sprintf(format, args...))
+	s.print(s.Stdout, "INFO Terminal", "WRITE LINE", fmt.Sprintf(format, args...))
 }
 
 func (s StandIn) complain(format string, args ...any) {
-	s.print(s.Stderr, "ERR  Terminal] WRITE ERROR", fmt.Sprintf(format, args...))
+	s.print(s.Stderr, "ERR  Terminal", "WRITE ERROR", fmt.Sprintf(format, args...))
 }
 
-func (s StandIn) print(w io.Writer, source, line string) {
-	if s.Getenv("ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT") != "" {
-		fmt.Fprintf(s.Stdout, "[RUNNER %s %s: %s\n", timestamp(), source, line)
-	}
+func (s StandIn) print(w io.Writer, source, kind, line string) {
+	s.trace(source, kind+": "+line)
 	fmt.Fprintln(w, line)
+}
+
+// trace prints the listener's diagnostics, if they were asked for.
+func (s StandIn) trace(source, text string) {
+	if s.Getenv("ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT") == "" {
+		return
+	}
+	for line := range strings.SplitSeq(text, "\n") {
+		fmt.Fprintf(s.Stdout, "[RUNNER %s %s] %s\n", timestamp(), source, line)
+	}
 }

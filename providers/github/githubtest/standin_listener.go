@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/timers"
@@ -58,7 +61,7 @@ func (l *listener) run(ctx context.Context) int {
 	}
 	var err error
 	if l.identity, err = parseJITConfig(l.jitConfig()); err != nil {
-		l.complain("An error occurred: %v", err)
+		l.complain("%s", configError(err))
 		return listenerFatal
 	}
 	if code, connected := l.connect(ctx); !connected {
@@ -70,18 +73,28 @@ func (l *listener) run(ctx context.Context) int {
 	answer, status, err := l.call(ctx, callListen, "")
 	switch {
 	case status == http.StatusOK:
-		l.work(ctx, answer.Job)
+		if !l.work(ctx, answer.Job) {
+			return exitKilled
+		} else if ctx.Err() != nil {
+			return 0
+		}
 	case ctx.Err() != nil:
 		l.exiting()
 		return 0
+	case status == refusedVersion && !l.since(333):
+		l.complain("An error occured: "+outdatedFormat, l.Version) //nolint:misspell // The runner's own.
+		return listenerFatal
 	case status == refusedVersion:
-		l.complain("An error occurred: Runner version v%s is deprecated and cannot receive messages.", l.Version)
+		l.complain("An error occurred: "+outdatedFormat, l.Version)
 		if l.Getenv("ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE") == "1" {
 			return exitOutdated
 		}
 		return listenerFatal
 	case err != nil:
 		l.complain("An error occurred: %v", err)
+		return listenerFatal
+	case !l.since(336):
+		l.complain("An error occurred: " + notFoundMessage)
 		return listenerFatal
 	default:
 		l.complain("The runner no longer exists on the server. Cleaning up local configuration.")
@@ -93,8 +106,18 @@ func (l *listener) run(ctx context.Context) int {
 	return 0
 }
 
+func configError(err error) string {
+	if errors.As(err, new(base64.CorruptInputError)) {
+		return "The input is not a valid Base-64 string as it contains a non-base 64 character, " +
+			"more than two padding characters, or an illegal character among the padding characters."
+	}
+	return "An error occurred: " + err.Error()
+}
+
+// exiting answers a signal, first as run.sh and then as the listener.
 func (l *listener) exiting() {
 	if l.alive.Err() == nil {
+		fmt.Fprintln(l.Stdout, "Exiting runner...")
 		l.say("Exiting...")
 	}
 }
@@ -130,7 +153,8 @@ func (l *listener) connect(ctx context.Context) (code int, connected bool) {
 			if time.Since(began) >= clockPatience {
 				return listenerFatal, false
 			}
-		case !retried:
+		}
+		if !retried && ctx.Err() == nil {
 			l.complain("%s: Runner connect error: %s. Retrying until reconnected.", timestamp(), connectError(status, err))
 		}
 		if !timers.Sleep(ctx, retryInterval) {
@@ -144,13 +168,20 @@ func connectError(status int, err error) string {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return "The SSL connection could not be established, see inner exception."
 	}
-	if err != nil {
-		return err.Error()
+	if dial, ok := errors.AsType[*net.OpError](err); ok && errors.Is(err, syscall.ECONNREFUSED) {
+		return fmt.Sprintf("Connection refused (%s)", dial.Addr)
 	}
-	return http.StatusText(status)
+	switch {
+	case err != nil:
+		return err.Error()
+	case status == refusedClock:
+		return skewMessage
+	}
+	return "Error: " + http.StatusText(status)
 }
 
-func (l *listener) work(ctx context.Context, j Job) {
+// work runs a job, and reports whether the listener outlived it.
+func (l *listener) work(ctx context.Context, j Job) (alive bool) {
 	l.say("%s: Running job: %s", timestamp(), j.Name)
 	for _, line := range j.Output {
 		fmt.Fprintln(l.Stdout, line)
@@ -170,21 +201,39 @@ func (l *listener) work(ctx context.Context, j Job) {
 	select {
 	case conclusion = <-verdict:
 	case <-ctx.Done():
-		l.exiting()
 	}
+	var err error
 	if conclusion == conclusionSuccess && l.Steps != nil {
-		if err := l.Steps(ctx, j); ctx.Err() != nil {
-			conclusion = ""
-		} else if err != nil {
-			fmt.Fprintf(l.Stdout, "[WORKER %s ERR  StepsRunner] %v\n", timestamp(), err)
+		if err = l.Steps(ctx, j); err != nil {
 			conclusion = conclusionFailure
 		}
 	}
-	if l.alive.Err() == nil {
-		l.say("%s: Job %s completed with result: %s", timestamp(), j.Name, resultOf(conclusion))
-		_, _, _ = l.call(l.alive, callReport, conclusion)
+	result, code := resultOf(conclusion), workerExits[conclusion]
+	switch {
+	case l.alive.Err() != nil:
+		return false
+	case errors.Is(err, ErrListenerKilled):
+		// A call that is refused ends the runner's connection, as its death would.
+		_, _, _ = l.call(l.alive, callWork, "")
+		return false
+	case ctx.Err() != nil:
+		l.exiting()
+		conclusion, result, code = "", resultOf(conclusionCancelled), 0
+	case errors.Is(err, ErrWorkerKilled):
+		conclusion, code = "", exitKilled
+	case err != nil:
+		fmt.Fprintf(l.Stdout, "[WORKER %s ERR  StepsRunner] %v\n", timestamp(), err)
 	}
+	if code != 0 {
+		l.trace("INFO JobDispatcher", fmt.Sprintf("Worker finished for job %s. Code: %d", newUUID(), code))
+	}
+	l.say("%s: Job %s completed with result: %s", timestamp(), j.Name, result)
+	_, _, _ = l.call(l.alive, callReport, conclusion)
+	return true
 }
+
+// workerExits are the exit codes of a worker that ended its job by itself.
+var workerExits = map[string]int{conclusionSuccess: 100, conclusionFailure: 102}
 
 func (l *listener) call(ctx context.Context, name, conclusion string) (answer standInAnswer, status int, err error) {
 	body := encode(standInCall{Version: l.Version, Clock: time.Now(), Conclusion: conclusion})

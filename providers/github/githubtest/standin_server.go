@@ -55,7 +55,7 @@ func parseJITConfig(encoded string) (identity, error) {
 	)
 	data, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
-		return identity{}, errors.New("the input is not a valid Base-64 string")
+		return identity{}, err
 	}
 	if json.Unmarshal(data, &files) != nil || json.Unmarshal(files[".runner"], &settings) != nil ||
 		json.Unmarshal(files[".credentials_rsaparams"], &secret) != nil || secret.StandInKey == "" {
@@ -148,7 +148,7 @@ func (s *Server) standInWork(c *call, r *runner, _ standInCall) reply {
 	return replyOK(standInAnswer{Verdict: j.verdict})
 }
 
-// standInReport ends a job. With no conclusion, the runner was signalled.
+// standInReport ends a job. With no conclusion, the runner was signalled or lost its worker.
 func (s *Server) standInReport(_ *call, r *runner, request standInCall) reply {
 	j := r.job
 	switch {
@@ -159,7 +159,7 @@ func (s *Server) standInReport(_ *call, r *runner, request standInCall) reply {
 	}
 	if request.Conclusion == "" {
 		s.kill(j)
-		s.complete(j, conclusionCancelled)
+		s.complete(j, conclusionFailure)
 	} else {
 		s.report(j, request.Conclusion)
 	}

@@ -106,7 +106,11 @@ func TestIdleStandInLeavesItsRegistrationWhenSignalledAndEndsWithIt(t *testing.T
 }
 
 func TestStandInNamesWhatStopsIt(t *testing.T) {
-	retire := func(c client) { c.RetireVersion("2.296.2") }
+	retire := func(c client) {
+		c.RetireVersion("2.296.2")
+		c.RetireVersion("2.333.0")
+	}
+	withCode := only("ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE", "1")
 	for _, tc := range []struct {
 		standIn githubtest.StandIn
 		arrange func(client)
@@ -115,7 +119,8 @@ func TestStandInNamesWhatStopsIt(t *testing.T) {
 	}{
 		{githubtest.StandIn{Root: true}, func(client) {}, 0, "Must not run interactively with sudo"},
 		{githubtest.StandIn{Version: "2.296.2"}, retire, 0, "Runner version v2.296.2 is deprecated"},
-		{githubtest.StandIn{Version: "2.296.2", Getenv: only("ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE", "1")}, retire, 7, "deprecated"},
+		{githubtest.StandIn{Version: "2.296.2", Getenv: withCode}, retire, 0, "deprecated"},
+		{githubtest.StandIn{Version: "2.333.0", Getenv: withCode}, retire, 7, "An error occurred: Runner version v2.333.0"},
 		{githubtest.StandIn{}, func(c client) { c.SetClockSkew(20 * time.Minute) }, 0, "clock may be out of sync"},
 		{githubtest.StandIn{}, func(c client) { _ = c.Connect("a") }, 0, "Stop retry on SessionConflictException"},
 	} {
