@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -46,9 +47,18 @@ func onGitHub(t *testing.T, test func(*testing.T, githubBed), kinds ...string) {
 }
 
 func newGitHubBed(b *bed) githubBed {
-	g := githubBed{bed: b, service: githubtest.NewServer(githubtest.Config{SessionTimeout: 2 * time.Second})}
+	return serveGitHub(b, githubtest.Config{}, func(*http.Request) {})
+}
+
+// serveGitHub shows each request to see before it is served.
+func serveGitHub(b *bed, config githubtest.Config, see func(*http.Request)) githubBed {
+	config.SessionTimeout = 2 * time.Second
+	g := githubBed{bed: b, service: githubtest.NewServer(config)}
 	b.t.Cleanup(g.service.Close)
-	b.serve(g.service)
+	b.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		see(r)
+		g.service.ServeHTTP(w, r)
+	}))
 	pool, err := githubPool(b.site)
 	require.NoError(b.t, err)
 	g.pool = b.complete(pool, b.backend)

@@ -10,6 +10,7 @@ import (
 
 func init() {
 	roles["github"] = githubtest.StandIn{}.Main
+	roles["github-twin"] = func() { githubtest.StandIn{Version: os.Args[1], Steps: killAsAsked}.Main() }
 	roles["github-with-docker"] = runnerWithDocker
 }
 
@@ -22,4 +23,9 @@ func runnerWithDocker() {
 	githubtest.StandIn{Steps: func(context.Context, githubtest.Job) error {
 		return errors.Join(atStart, os.WriteFile(checkout, nil, 0o644), askDaemon(host, checkout), askDaemon(host, node))
 	}}.Main()
+}
+
+// killAsAsked does what the steps of these workflows do to GitHub's runner.
+func killAsAsked(_ context.Context, job githubtest.Job) error {
+	return map[string]error{"kill the listener": githubtest.ErrListenerKilled, "kill the worker": githubtest.ErrWorkerKilled}[job.Workflow]
 }
