@@ -8,6 +8,7 @@ import (
 // misreports are the ways in which the server's answers depart from the truth.
 type misreports struct {
 	busyHidden    bool
+	onlineHidden  bool
 	timestampSkew time.Duration
 	runStatus     map[*run]string
 }
@@ -15,6 +16,12 @@ type misreports struct {
 // SetBusyHidden makes the server show each runner that has a job as not busy, and
 // accept its deletion, as GitHub is reported to do at times. The job goes on.
 func (s *Server) SetBusyHidden(hidden bool) { s.update(func() { s.misreports.busyHidden = hidden }) }
+
+// SetOnlineHidden makes the server show each runner as offline, as GitHub is reported
+// to do at times. One that listens still gets jobs.
+func (s *Server) SetOnlineHidden(hidden bool) {
+	s.update(func() { s.misreports.onlineHidden = hidden })
+}
 
 // SetTimestampSkew adds d to the times of jobs in answers, messages and webhooks.
 // Unlike [Server.SetClockSkew], it leaves tokens and the Date header right.
@@ -42,6 +49,13 @@ func (s *Server) shownStatus(r *run) string {
 		return statusWaiting
 	}
 	return r.status()
+}
+
+func (s *Server) shownPresence(r *runner) string {
+	if r.online && !s.misreports.onlineHidden {
+		return "online"
+	}
+	return "offline"
 }
 
 func (s *Server) shownBusy(r *runner) bool { return r.job != nil && !s.misreports.busyHidden }

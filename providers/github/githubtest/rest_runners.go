@@ -90,7 +90,7 @@ func (s *Server) runnerJSON(r *runner) object {
 		labels[i] = object{"id": i + 1, "name": name, "type": "read-only"}
 	}
 	return object{
-		"id": r.id, "name": r.name, "os": "unknown", "status": r.status(), "busy": s.shownBusy(r),
+		"id": r.id, "name": r.name, "os": "unknown", "status": s.shownPresence(r), "busy": s.shownBusy(r),
 		"ephemeral": true, "runner_group_id": r.group, "labels": labels,
 	}
 }

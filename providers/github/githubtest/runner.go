@@ -35,13 +35,6 @@ func (r *runner) setID() int64 {
 	return r.set.id
 }
 
-func (r *runner) status() string {
-	if r.online {
-		return "online"
-	}
-	return "offline"
-}
-
 // listed returns the runners that a list shows, oldest first: all, or the one of that name.
 func (sc *scope) listed(name string) []*runner {
 	if name != "" {

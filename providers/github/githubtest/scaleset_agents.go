@@ -50,7 +50,7 @@ func (s *Server) deleteAgent(c *call) reply {
 
 func (s *Server) agentJSON(r *runner) object {
 	return object{
-		"id": r.id, "name": r.name, "runnerScaleSetId": r.setID(), "runnerGroupId": r.group, "status": r.status(),
+		"id": r.id, "name": r.name, "runnerScaleSetId": r.setID(), "runnerGroupId": r.group, "status": s.shownPresence(r),
 		"busy": s.shownBusy(r), "enabled": true, "ephemeral": true, "provisioningState": "Provisioned",
 	}
 }
