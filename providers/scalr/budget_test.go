@@ -1,7 +1,6 @@
 package scalr_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentsuite"
 	"github.com/runnerkit/runnerkit/providers/scalr"
 	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
 	"github.com/runnerkit/runnerkit/runner"
@@ -28,29 +28,22 @@ const (
 // metered is a service that allows just what a client allows itself by default.
 func metered() scalrtest.Config { return scalrtest.Config{Latency: apiLatency, RequestsPerMinute: 500} }
 
-func (w *world) totalCalls() (total int) {
-	for _, count := range w.server.Record().Calls {
-		total += count
-	}
-	return total
-}
-
 func TestMedianWaitInAPoolAtZero(t *testing.T) {
 	t.Parallel()
 	const runs = 40
 	for name, most := range map[string]time.Duration{"Polling": 3200 * time.Millisecond, "Serverless": 1500 * time.Millisecond} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, metered(), func(w *world) {
-				w.useBackend(runnertest.BackendConfig{StartDelay: agentBoot})
+				w.UseBackend(runnertest.BackendConfig{StartDelay: agentBoot})
 				provider, random := w.provider(scalr.AgentPoolConfig{}), rand.New(rand.NewPCG(1, 2))
 				if name == "Serverless" {
 					w.serverless(provider, scalrtest.Webhook{}, 0)
 				}
-				w.manage(runner.Pool{Provider: provider, IdleTimeout: -1})
+				w.Manage(runner.Pool{Provider: provider, IdleTimeout: -1})
 				var waits []time.Duration
 				for range runs {
 					time.Sleep(time.Duration(random.Int64N(int64(6 * time.Second))))
-					run := w.queue(1, scalrtest.Run{PlanOnly: true, Duration: 5 * time.Second})[0]
+					run := w.Queue(1, agentsuite.Run{PlanOnly: true, Duration: 5 * time.Second})[0]
 					time.Sleep(15 * time.Second)
 					plan := w.server.RunState(run).Jobs[0]
 					waits = append(waits, plan.StartedAt.Sub(plan.QueuedAt))
@@ -64,46 +57,22 @@ func TestMedianWaitInAPoolAtZero(t *testing.T) {
 	}
 }
 
-func TestTenBusyPoolsShareOnePollAndDrawNo429(t *testing.T) {
-	t.Parallel()
-	config := metered()
-	for i := range 10 {
-		config.AgentPools = append(config.AgentPools, fmt.Sprint("pool", i))
-	}
-	inWorld(t, config, func(w *world) {
-		client, began := w.client(), time.Now()
-		var pools []runner.Pool
-		for _, name := range config.AgentPools {
-			pools = append(pools, runner.Pool{Name: name, Max: 10, Provider: w.providerOf(client, scalr.AgentPoolConfig{Name: name})})
-			w.queue(10, scalrtest.Run{AgentPool: name, Duration: 30 * time.Second})
-		}
-		m := w.manage(pools...)
-		w.awaitRuns(10 * time.Minute)
-		w.drainsClean(m)
-		assert.Zero(w, w.server.Record().RateLimited)
-		assert.Less(w, w.calls("list_runs"), int(time.Since(began)/(2*time.Second)))
-		for _, pool := range m.Status().Pools {
-			assert.Empty(w, pool.Failures)
-		}
-	})
-}
-
 func TestA429PausesTheClientAndIsShown(t *testing.T) {
 	t.Parallel()
 	for want, header := range map[time.Duration]http.Header{40 * time.Second: {"Retry-After": {"40"}}, time.Minute: nil} {
 		inWorld(t, scalrtest.Config{}, func(w *world) {
 			provider := w.provider(scalr.AgentPoolConfig{})
 			w.server.Inject(scalrtest.Fault{Status: http.StatusTooManyRequests, Header: header, Times: 1})
-			w.queue(1, scalrtest.Run{})
+			w.Queue(1, agentsuite.Run{})
 			_, err := provider.Demand(w.Context(), owner)
 			require.ErrorIs(w, err, runner.ErrRateLimited)
 			assert.Equal(w, want, time.Until(provider.Describe().Meter.Usage().Limits[0].PausedUntil))
 
-			m := w.manage(runner.Pool{Provider: provider})
+			m := w.Manage(runner.Pool{Provider: provider})
 			time.Sleep(want - time.Second)
-			assert.Equal(w, 1, w.totalCalls())
-			assert.Equal(w, runner.CauseRateLimited, m.pool().Problem.Cause)
-			w.awaitRuns(time.Minute)
+			assert.Equal(w, 1, w.TotalCalls())
+			assert.Equal(w, runner.CauseRateLimited, m.Pool().Problem.Cause)
+			w.AwaitRuns(time.Minute)
 		})
 	}
 }
@@ -111,10 +80,10 @@ func TestA429PausesTheClientAndIsShown(t *testing.T) {
 func TestALimitBelowTheClientsOwnOnlySlowsThePool(t *testing.T) {
 	t.Parallel()
 	inWorld(t, scalrtest.Config{Latency: apiLatency, RequestsPerMinute: 80}, func(w *world) {
-		m := w.manage(runner.Pool{})
-		w.queue(40, scalrtest.Run{PlanOnly: true, Duration: 10 * time.Second})
-		w.awaitRuns(20 * time.Minute)
-		w.drainsClean(m)
+		m := w.Manage(runner.Pool{})
+		w.Queue(40, agentsuite.Run{PlanOnly: true, Duration: 10 * time.Second})
+		w.AwaitRuns(20 * time.Minute)
+		w.DrainsClean(m)
 		assert.Positive(w, w.server.Record().RateLimited)
 	})
 }
@@ -123,11 +92,11 @@ func TestCallsInAnIdleHour(t *testing.T) {
 	t.Parallel()
 	for interval, want := range map[time.Duration]int{0: 1700, time.Minute: 540} {
 		inWorld(t, metered(), func(w *world) {
-			w.config.IdlePollInterval = interval
-			w.manage(runner.Pool{})
+			w.Config.IdlePollInterval = interval
+			w.Manage(runner.Pool{})
 			time.Sleep(time.Hour)
-			w.Logf("IdlePollInterval %s: %d calls: %v", interval, w.totalCalls(), w.server.Record().Calls)
-			assert.InEpsilon(w, want, w.totalCalls(), 0.03)
+			w.Logf("IdlePollInterval %s: %d calls: %v", interval, w.TotalCalls(), w.server.Record().Calls)
+			assert.InEpsilon(w, want, w.TotalCalls(), 0.03)
 		})
 	}
 }
@@ -139,17 +108,17 @@ func (w *world) serveRuns(mode string, size, count int, duration time.Duration) 
 	if mode == "Serverless" {
 		w.serverless(provider, scalrtest.Webhook{}, 0)
 	}
-	m, began := w.manage(runner.Pool{Provider: provider, Max: size, Reusable: mode == "Reusable"}), time.Now()
+	m, began := w.Manage(runner.Pool{Provider: provider, Max: size, Reusable: mode == "Reusable"}), time.Now()
 	for queued := 0; queued < count; queued += size {
-		w.queue(size, scalrtest.Run{PlanOnly: true, Duration: duration})
-		w.await("a short queue", 10*time.Minute, func() bool { return w.server.Record().RunsEnded >= queued })
+		w.Queue(size, agentsuite.Run{PlanOnly: true, Duration: duration})
+		w.Await("a short queue", 10*time.Minute, func() bool { return w.server.Record().RunsEnded >= queued })
 	}
-	w.awaitRuns(10 * time.Minute)
-	w.drainsClean(m)
-	calls, perHour = float64(w.totalCalls())/float64(count), float64(count)/time.Since(began).Hours()
+	w.AwaitRuns(10 * time.Minute)
+	w.DrainsClean(m)
+	calls, perHour = float64(w.TotalCalls())/float64(count), float64(count)/time.Since(began).Hours()
 	w.Logf("%d jobs: %.1f calls each, %.0f an hour: %v", count, calls, perHour, w.server.Record().Calls)
 	assert.Zero(w, w.server.Record().RateLimited)
-	assert.Empty(w, m.pool().Failures)
+	assert.Empty(w, m.Pool().Failures)
 	return calls, perHour
 }
 
@@ -160,7 +129,7 @@ func TestCallsForEachJob(t *testing.T) {
 			inWorld(t, metered(), func(w *world) {
 				calls, _ := w.serveRuns(mode, 20, 100, 10*time.Second)
 				assert.Less(w, calls, most)
-				assert.Equal(w, 100, w.calls("read_run"))
+				assert.InDelta(w, 102, w.Calls("read_run"), 2, "one for each job, and one for each lookup of an agent that left the list")
 			})
 		})
 	}

@@ -13,7 +13,7 @@ import (
 func (s *service) Check(ctx context.Context, _ runner.Owner) []runner.Check {
 	var checks agentpool.Checklist
 	checks.Encryption(s.client.url)
-	if _, _, err := s.client.pools.Get(ctx, 0); !checks.Passed("the API accepts the token", err) {
+	if _, err := s.client.agentPools(ctx, 0); !checks.Passed("the API accepts the token", err) {
 		return checks
 	}
 
@@ -40,7 +40,7 @@ func (s *service) Check(ctx context.Context, _ runner.Owner) []runner.Check {
 	return checks
 }
 
-func (p *poolModel) fitness() error {
+func (p agentPool) fitness() error {
 	var fault string
 	switch {
 	case p.ForVCS:

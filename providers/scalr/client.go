@@ -22,7 +22,10 @@ import (
 
 	"github.com/runnerkit/runnerkit/internal/fields"
 	"github.com/runnerkit/runnerkit/internal/serviceurl"
+	"github.com/runnerkit/runnerkit/internal/shared"
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/jsonapi"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -62,10 +65,12 @@ type Config struct {
 type Client struct {
 	config Config
 	url    *url.URL
-	api    *api
+	meter  *transport.Transport
+	api    *jsonapi.Client
 	warner *agentpool.Warner
-	pools  *agentpool.Shared[[]*poolModel]
-	queues *agentpool.Shared[queues]
+	runs   *agentpool.Runs
+	feed   *runFeed
+	pools  shared.Value[[]agentPool]
 }
 
 // NewClient returns a Client, or every mistake in config. It does no I/O.
@@ -96,9 +101,13 @@ func NewClient(config Config) (*Client, error) {
 
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	serviceurl.WarnIfInsecure(config.Logger, address)
-	c := &Client{config: config, url: address, api: newAPI(config, address), warner: agentpool.NewWarner(config.Logger)}
-	c.pools = agentpool.NewShared(nil, c.listPools)
-	feed := newRunFeed(c)
-	c.queues = agentpool.NewShared(feed.pace, feed.read)
+	c := &Client{config: config, url: address, warner: agentpool.NewWarner(config.Logger)}
+	c.meter = transport.New(transport.Config{Name: address.Host, Network: config.Network, Base: config.Transport})
+	c.api = &jsonapi.Client{
+		Service: "Scalr", Base: address.String() + basePath + "/", AlwaysPaged: true, Explain: explain,
+		Sender: c.meter.Bearer(address, registration.NewCache(config.Token)), Limiter: newLimiter(config.RequestsPerMinute),
+	}
+	c.runs = &agentpool.Runs{Needs: needs, URL: c.runURL, Warner: c.warner}
+	c.feed = newRunFeed(c)
 	return c, nil
 }

@@ -2,9 +2,6 @@ package scalr_test
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -48,9 +45,9 @@ func TestEveryMistakeInAConfigIsReportedByField(t *testing.T) {
 func TestTheURLMayBePastedInAnyUsualForm(t *testing.T) {
 	for _, url := range []string{"acme.scalr.test", " https://ACME.scalr.test/ ", address + "/api/iacp/v3/"} {
 		inWorld(t, scalrtest.Config{}, func(w *world) {
-			w.config.URL = url
+			w.Config.URL = url
 			provider := w.provider(scalr.AgentPoolConfig{})
-			w.demand(provider)
+			w.Demand(provider)
 			assert.Equal(w, address, provider.Describe().Runner.Env["SCALR_URL"])
 		})
 	}
@@ -59,7 +56,7 @@ func TestTheURLMayBePastedInAnyUsualForm(t *testing.T) {
 func TestAnAgentDrainsAndGetsOnlyItsOwnToken(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		provider := w.provider(scalr.AgentPoolConfig{})
-		r, enrollment := w.register(provider)
+		r, enrollment := w.Register(provider)
 		template, token := provider.Describe().Runner.Merge(enrollment.Runner), w.server.AgentTokens(infra)[0]
 		assert.Equal(w, map[string]string{
 			"SCALR_URL": address, "SCALR_AGENT_NAME": r.Name, "SCALR_AGENT_DRIVER": "local", "SCALR_AGENT_LOG_FORMAT": "json",
@@ -85,55 +82,6 @@ func TestAnAgentsTimeoutsFitInTheStopGrace(t *testing.T) {
 	})
 }
 
-func TestTheAgentPoolIsFoundByNameOrIDOnAnyPage(t *testing.T) {
-	inWorld(t, scalrtest.Config{AgentPools: []string{"infra-old"}}, func(w *world) {
-		for range 150 {
-			w.server.AddAgentPool("a" + owner.NewName())
-		}
-		id := w.server.AddAgentPool(infra)
-		w.queue(2, scalrtest.Run{})
-		w.queue(1, scalrtest.Run{AgentPool: "infra-old"})
-		assert.Equal(w, 2, w.demand(w.provider(scalr.AgentPoolConfig{Name: infra})).Waiting)
-
-		twin := w.server.AddAgentPool(infra)
-		_, err := w.provider(scalr.AgentPoolConfig{Name: infra, Create: true}).Demand(w.Context(), owner)
-		require.ErrorIs(w, err, runner.ErrInvalid)
-		assert.ErrorContains(w, err, id+", "+twin, "a name that two environments use is not guessed at")
-		assert.Equal(w, 2, w.demand(w.provider(scalr.AgentPoolConfig{Name: id})).Waiting)
-	})
-}
-
-func TestTheAgentPoolIsCreatedOnlyIfAsked(t *testing.T) {
-	inWorld(t, scalrtest.Config{AgentPools: []string{}}, func(w *world) {
-		_, err := w.provider(scalr.AgentPoolConfig{}).Demand(w.Context(), owner)
-		require.ErrorIs(w, err, runner.ErrInvalid)
-		assert.ErrorContains(w, err, `no such agent pool as "infra"`)
-
-		provider := w.provider(scalr.AgentPoolConfig{Create: true})
-		assert.Contains(w, w.problems(provider)[0], "will be created")
-		assert.Empty(w, w.server.AgentPools(), "a preflight changes nothing")
-
-		w.server.Inject(scalrtest.Fault{Operation: "create_pool", Status: http.StatusConflict, Times: 1})
-		_, err = provider.Demand(w.Context(), owner)
-		assert.Equal(w, runner.CauseQuota, runner.Diagnose(err).Cause)
-
-		w.server.Inject(scalrtest.Fault{Operation: "create_pool", Effect: scalrtest.DropAfter})
-		w.demand(provider)
-		assert.Equal(w, []string{infra}, w.server.AgentPools())
-	})
-}
-
-func TestAnAgentPoolThatIsMadeAnewIsFollowed(t *testing.T) {
-	inWorld(t, scalrtest.Config{}, func(w *world) {
-		provider := w.provider(scalr.AgentPoolConfig{})
-		w.demand(provider)
-		w.server.DeleteAgentPool(infra)
-		w.server.AddAgentPool(infra)
-		w.register(provider)
-		assert.Len(w, w.server.AgentTokens(infra), 1)
-	})
-}
-
 func TestA404NamesTokenKindPermissionAndPlan(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.ReadAgentPools)
@@ -147,7 +95,7 @@ func TestA404NamesTokenKindPermissionAndPlan(t *testing.T) {
 func TestAnAgentPoolThatIsHiddenIsNotTakenForDeleted(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		provider := w.provider(scalr.AgentPoolConfig{})
-		r, _ := w.register(provider)
+		r, _ := w.Register(provider)
 		w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.ReadRuns)
 		r.Ended = true
 		_, listErr := provider.List(w.Context(), owner)
@@ -161,25 +109,15 @@ func TestAnAgentPoolThatIsHiddenIsNotTakenForDeleted(t *testing.T) {
 	})
 }
 
-// problems returns what a preflight finds wrong.
-func (w *world) problems(provider runner.Provider) (problems []string) {
-	for _, check := range provider.Describe().Checker.Check(w.Context(), owner) {
-		if check.Problem != nil {
-			problems = append(problems, check.Problem.Message+" "+check.Problem.Hint)
-		}
-	}
-	return problems
-}
-
 func TestThePreflightNamesTheFault(t *testing.T) {
 	flag := func(name string) func(*world) {
-		return func(w *world) { w.replace(`"`+name+`":false`, `"`+name+`":true`) }
+		return func(w *world) { w.Replace(`"`+name+`":false`, `"`+name+`":true`) }
 	}
 	for want, spoil := range map[string]func(*world){
 		"wrong, expired or revoked":     func(w *world) { w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.Revoked) },
-		"is an agent pool's token":      func(w *world) { w.config.Token = registration.FromValue(w.server.AddAgentToken(infra, "").Secret) },
-		"Check the account's URL":       func(w *world) { w.config.URL += "/wrong" },
-		"cross the network unencrypted": func(w *world) { w.config.URL = "http://acme.scalr.test" },
+		"is an agent pool's token":      func(w *world) { w.Config.Token = registration.FromValue(w.server.AddAgentToken(infra, "").Secret) },
+		"Check the account's URL":       func(w *world) { w.Config.URL += "/wrong" },
+		"cross the network unencrypted": func(w *world) { w.Config.URL = "http://acme.scalr.test" },
 		"permission to read agent":      func(w *world) { w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.ReadRuns) },
 		"workspaces and runs":           func(w *world) { w.server.Inject(scalrtest.Fault{Operation: "list_runs", Status: http.StatusForbidden}) },
 		"carries VCS traffic":           flag("vcs-enabled"),
@@ -187,74 +125,34 @@ func TestThePreflightNamesTheFault(t *testing.T) {
 		"webhook is not served here":    flag("webhook-enabled"),
 	} {
 		inWorld(t, scalrtest.Config{}, func(w *world) {
-			require.Empty(w, w.problems(w.provider(scalr.AgentPoolConfig{})))
+			require.Empty(w, w.Problems(w.provider(scalr.AgentPoolConfig{})))
 			spoil(w)
-			problems := w.problems(w.provider(scalr.AgentPoolConfig{}))
+			problems := w.Problems(w.provider(scalr.AgentPoolConfig{}))
 			require.Len(w, problems, 1, want)
 			assert.Contains(w, problems[0], want)
 		})
 	}
 }
 
-func TestTheAPITokenCanBeSwappedWithNoRestart(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "token")
-	require.NoError(t, os.WriteFile(path, []byte(scalrtest.DefaultToken), 0o600))
-	inWorld(t, scalrtest.Config{}, func(w *world) {
-		w.config.Token = registration.FromFile(path)
-		provider := w.provider(scalr.AgentPoolConfig{})
-		w.demand(provider)
-		time.Sleep(10 * time.Second)
-		w.server.SetAPIToken("next", scalrtest.ManageAgentPools)
-		w.server.SetAPIToken(scalrtest.DefaultToken, scalrtest.Revoked)
-		require.NoError(w, os.WriteFile(path, []byte("next\n"), 0o600))
-		w.register(provider)
-		assert.Len(w, w.server.AgentTokens(infra), 1)
+func TestANameThatTwoEnvironmentsUseIsNotGuessedAt(t *testing.T) {
+	inWorld(t, scalrtest.Config{AgentPools: []string{}}, func(w *world) {
+		id, twin := w.server.AddAgentPool(infra), w.server.AddAgentPool(infra)
+		_, err := w.provider(scalr.AgentPoolConfig{Name: infra, Create: true}).Demand(w.Context(), owner)
+		require.ErrorIs(w, err, runner.ErrInvalid)
+		assert.ErrorContains(w, err, id+", "+twin)
+		w.Demand(w.provider(scalr.AgentPoolConfig{Name: id}))
 	})
 }
 
-func TestAnAnswerThatIsNotScalrsIsNeverAnEmptyList(t *testing.T) {
-	const pages = `,"meta":{"pagination":{"next-page":null}}}`
-	for name, fault := range map[string]scalrtest.Fault{
-		"Empty":        {Status: http.StatusOK},
-		"HTML":         {Status: http.StatusOK, Body: "<html>Sign in</html>"},
-		"OtherJSON":    {Status: http.StatusOK, Body: `{"ok":true}`},
-		"NullData":     {Status: http.StatusOK, Body: `{"data":null` + pages},
-		"NullEntry":    {Status: http.StatusOK, Body: `{"data":[null]` + pages},
-		"NullIncluded": {Status: http.StatusOK, Body: `{"data":[],"included":[null]` + pages},
-		"OtherType":    {Status: http.StatusOK, Body: `{"data":[{"type":"users","id":"u"}]` + pages},
-		"NoPagination": {Status: http.StatusOK, Body: `{"data":[]}`},
-		"EndlessPages": {Status: http.StatusOK, Body: `{"data":[],"meta":{"pagination":{"next-page":1}}}`},
-		"DeepNesting":  {Status: http.StatusOK, Body: `{"data":` + strings.Repeat("[", 1<<20)},
-		"Redirect":     {Status: http.StatusFound, Header: http.Header{"Location": {address + "/elsewhere"}}},
-		"Gateway":      {Status: http.StatusBadGateway, Body: "bad gateway"},
+func TestAConflictAtCreationIsAQuotaAndAListMustSayWhetherMoreFollows(t *testing.T) {
+	for want, fault := range map[error]scalrtest.Fault{
+		runner.ErrNoCapacity: {Operation: "create_pool", Status: http.StatusConflict},
+		runner.ErrTemporary:  {Operation: "list_agents", Status: http.StatusOK, Body: `{"data":[]}`},
 	} {
-		t.Run(name, func(t *testing.T) {
-			inWorld(t, scalrtest.Config{}, func(w *world) {
-				fault.Operation = "list_agents"
-				w.server.Inject(fault)
-				_, err := w.provider(scalr.AgentPoolConfig{}).List(w.Context(), owner)
-				require.ErrorAs(w, err, new(*runner.Error))
-				assert.NotErrorIs(w, err, runner.ErrNotFound)
-				assert.Equal(w, 1, w.calls("list_agents"))
-			})
+		inWorld(t, scalrtest.Config{AgentPools: []string{}}, func(w *world) {
+			w.server.Inject(fault)
+			_, err := w.provider(scalr.AgentPoolConfig{Create: true}).Demand(w.Context(), owner)
+			assert.ErrorIs(w, err, want)
 		})
 	}
-}
-
-func TestATokenThatCannotBeReadIsNeitherShownNorRequestedAgain(t *testing.T) {
-	inWorld(t, scalrtest.Config{}, func(w *world) {
-		w.replace(`"type":"access-tokens"`, `"type":"other"`)
-		_, err := w.provider(scalr.AgentPoolConfig{}).Register(w.Context(), runner.RegisterRequest{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}})
-		require.Error(w, err)
-		require.Len(w, w.server.AgentTokens(infra), 1)
-		assert.NotContains(w, err.Error(), w.server.AgentTokens(infra)[0].Secret)
-	})
-}
-
-func TestACallThatHangsEnds(t *testing.T) {
-	inWorld(t, scalrtest.Config{}, func(w *world) {
-		w.server.Inject(scalrtest.Fault{Effect: scalrtest.Hang})
-		_, err := w.provider(scalr.AgentPoolConfig{}).Demand(w.Context(), owner)
-		assert.Equal(w, runner.CauseTimedOut, runner.Diagnose(err).Cause)
-	})
 }

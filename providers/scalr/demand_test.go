@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentsuite"
 	"github.com/runnerkit/runnerkit/providers/scalr"
 	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
 	"github.com/runnerkit/runnerkit/runner"
@@ -26,96 +27,75 @@ func TestEachStatusCountsAsItShould(t *testing.T) {
 		for status := range strings.FieldsSeq(statuses) {
 			inWorld(t, scalrtest.Config{}, func(w *world) {
 				// The fake's queue leaves out ended runs, which the real one may not.
-				w.replace("STATUS", status)
-				w.queue(1, scalrtest.Run{Status: "STATUS"})
-				assert.Equal(w, want, w.demand(w.provider(scalr.AgentPoolConfig{})), status)
-				assert.Empty(w, w.log.String())
+				w.Replace("STATUS", status)
+				w.Queue(1, agentsuite.Run{Status: "STATUS"})
+				assert.Equal(w, want, w.Demand(w.provider(scalr.AgentPoolConfig{})), status)
+				assert.Empty(w, w.Logged())
 			})
 		}
 	}
 }
 
-func TestAnUnknownStatusGetsAnAgentAndOneWarning(t *testing.T) {
-	for _, parked := range []int{0, 250} {
-		inWorld(t, scalrtest.Config{}, func(w *world) {
-			w.queue(parked, scalrtest.Run{Status: "planned"})
-			w.queue(2, scalrtest.Run{Status: "drift_queued"})
-			provider := w.provider(scalr.AgentPoolConfig{})
-			for range 3 {
-				assert.Equal(w, 2, w.demand(provider).Waiting)
-			}
-			assert.Equal(w, 1, strings.Count(w.log.String(), "drift_queued"))
-		})
-	}
-}
-
 func TestAScheduledApplyGetsItsAgentWhenItIsNear(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		w.replace(`"apply-at":null`, `"apply-at":"`+time.Now().Add(time.Hour).Format(time.RFC3339)+`"`)
-		w.queue(1, scalrtest.Run{Status: "confirmed"})
+		w.Replace(`"apply-at":null`, `"apply-at":"`+time.Now().Add(time.Hour).Format(time.RFC3339)+`"`)
+		w.Queue(1, agentsuite.Run{Status: "confirmed"})
 		provider := w.provider(scalr.AgentPoolConfig{})
-		assert.Zero(w, w.demand(provider).Waiting)
+		assert.Zero(w, w.Demand(provider).Waiting)
 		time.Sleep(59 * time.Minute)
-		assert.Equal(w, 1, w.demand(provider).Waiting)
+		assert.Equal(w, 1, w.Demand(provider).Waiting)
 	})
 }
 
 func TestARunsPoolIsItsWorkspacesThenItsEnvironmentsThenItsAccounts(t *testing.T) {
 	inWorld(t, scalrtest.Config{AgentPools: []string{"environment", "workspace", "account", "unused"}}, func(w *world) {
-		w.queue(1, scalrtest.Run{AgentPool: "workspace"})
-		w.queue(2, scalrtest.Run{AgentPool: "environment", Link: scalrtest.ByEnvironment})
-		w.queue(4, scalrtest.Run{AgentPool: "account", Link: scalrtest.ByAccount})
-		client := w.client()
-		for name, want := range map[string]int{"workspace": 1, "environment": 2, "account": 4, "unused": 0} {
-			assert.Equal(w, want, w.demand(w.providerOf(client, scalr.AgentPoolConfig{Name: name})).Waiting, name)
+		w.Queue(1, agentsuite.Run{AgentPool: "workspace"})
+		for range 2 {
+			w.server.Queue(scalrtest.Run{AgentPool: "environment", Link: scalrtest.ByEnvironment})
 		}
-		assert.Empty(w, w.log.String())
+		for range 4 {
+			w.server.Queue(scalrtest.Run{AgentPool: "account", Link: scalrtest.ByAccount})
+		}
+		client := w.Client()
+		for name, want := range map[string]int{"workspace": 1, "environment": 2, "account": 4, "unused": 0} {
+			assert.Equal(w, want, w.Demand(client(agentsuite.PoolConfig{Name: name})).Waiting, name)
+		}
+		assert.Empty(w, w.Logged())
 
-		w.replace(`"default":true`, `"default":false`)
-		assert.Zero(w, w.demand(w.provider(scalr.AgentPoolConfig{Name: "account"})).Waiting, "these runs are for Scalr's own runners")
+		w.Replace(`"default":true`, `"default":false`)
+		assert.Zero(w, w.Demand(w.provider(scalr.AgentPoolConfig{Name: "account"})).Waiting, "these runs are for Scalr's own runners")
 	})
 }
 
 func TestANewDefaultPoolIsSeenWithinAMinute(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		provider := w.provider(scalr.AgentPoolConfig{})
-		w.demand(provider)
-		w.queue(1, scalrtest.Run{Link: scalrtest.ByAccount})
+		w.Demand(provider)
+		w.server.Queue(scalrtest.Run{AgentPool: infra, Link: scalrtest.ByAccount})
 		time.Sleep(time.Minute)
-		assert.Equal(w, 1, w.demand(provider).Waiting)
+		assert.Equal(w, 1, w.Demand(provider).Waiting)
 	})
 }
 
 func TestARunWhoseWorkspaceIsHiddenIsWarnedOf(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		w.replace(`"included"`, `"left-out"`)
-		w.queue(1, scalrtest.Run{})
-		w.demand(w.provider(scalr.AgentPoolConfig{}))
-		assert.Contains(w, w.log.String(), "let the token read workspaces")
-	})
-}
-
-func TestEveryPageIsReadOrNone(t *testing.T) {
-	inWorld(t, scalrtest.Config{}, func(w *world) {
-		w.queue(250, scalrtest.Run{})
-		provider := w.provider(scalr.AgentPoolConfig{})
-		assert.Equal(w, 250, w.demand(provider).Waiting)
-		w.server.Inject(scalrtest.Fault{Operation: "list_runs", Skip: 2, Times: 1})
-		_, err := provider.Demand(w.Context(), owner)
-		assert.ErrorIs(w, err, runner.ErrTemporary)
+		w.Replace(`"included"`, `"left-out"`)
+		w.Queue(1, agentsuite.Run{})
+		w.Demand(w.provider(scalr.AgentPoolConfig{}))
+		assert.Contains(w, w.Logged(), "let the token read workspaces")
 	})
 }
 
 func TestARunOnTwoPagesCountsOnce(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		w.queue(150, scalrtest.Run{})
-		w.rewrite(func(req *http.Request, _ http.Header, body string) string {
+		w.Queue(150, agentsuite.Run{})
+		w.Rewrite(func(req *http.Request, _ http.Header, body string) string {
 			if query := req.URL.Query(); query.Has("filter[status]") && query.Get("page[number]") == "1" {
-				w.queue(5, scalrtest.Run{})
+				w.Queue(5, agentsuite.Run{})
 			}
 			return body
 		})
-		assert.Equal(w, 150, w.demand(w.provider(scalr.AgentPoolConfig{})).Waiting)
+		assert.Equal(w, 150, w.Demand(w.provider(scalr.AgentPoolConfig{})).Waiting)
 	})
 }
 
@@ -131,31 +111,23 @@ func TestRunsThatWaitForPeopleCostNoPagesUnlessTheFilterDoesNotWork(t *testing.T
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, scalrtest.Config{}, func(w *world) {
-				w.config.Transport = roundTripper(func(req *http.Request) (*http.Response, error) {
+				w.Config.Transport = agentsuite.RoundTripper(func(req *http.Request) (*http.Response, error) {
 					if test.fault.Status != 0 && req.URL.Query().Has("filter[status]") {
 						defer w.server.Inject(test.fault)()
 					}
 					return w.server.Transport().RoundTrip(req)
 				})
 				provider := w.provider(scalr.AgentPoolConfig{})
-				w.queue(300, scalrtest.Run{Status: "planned"})
-				assert.Zero(w, w.demand(provider).Waiting)
-				w.queue(3, scalrtest.Run{})
-				assert.Equal(w, 3, w.demand(provider).Waiting)
-				before := w.calls("list_runs")
-				assert.Equal(w, 3, w.demand(provider).Waiting)
-				assert.Equal(w, test.pages, w.calls("list_runs")-before)
+				w.Queue(300, agentsuite.Run{Status: "planned"})
+				assert.Zero(w, w.Demand(provider).Waiting)
+				w.Queue(3, agentsuite.Run{})
+				assert.Equal(w, 3, w.Demand(provider).Waiting)
+				before := w.Calls("list_runs")
+				assert.Equal(w, 3, w.Demand(provider).Waiting)
+				assert.Equal(w, test.pages, w.Calls("list_runs")-before)
 			})
 		})
 	}
-}
-
-func TestOtherPeoplesIdleAgentsReduceWhatIsStarted(t *testing.T) {
-	inWorld(t, scalrtest.Config{}, func(w *world) {
-		w.startAgent("theirs")
-		w.queue(3, scalrtest.Run{Status: "plan_queued"})
-		assert.Equal(w, 2, w.demand(w.provider(scalr.AgentPoolConfig{})).Waiting)
-	})
 }
 
 func TestAnAgentsStatusBecomesItsPresence(t *testing.T) {
@@ -168,8 +140,8 @@ func TestAnAgentsStatusBecomesItsPresence(t *testing.T) {
 	} {
 		inWorld(t, scalrtest.Config{}, func(w *world) {
 			want.Name = owner.NewName()
-			w.startAgent(want.Name)
-			w.rewrite(func(_ *http.Request, _ http.Header, body string) string {
+			w.StartAgent(want.Name)
+			w.Rewrite(func(_ *http.Request, _ http.Header, body string) string {
 				return attributes.ReplaceAllString(body, `"error-message":"no\nroom"$1"status":"`+status+`"`)
 			})
 			listed, err := w.provider(scalr.AgentPoolConfig{}).List(w.Context(), owner)

@@ -1,21 +1,22 @@
 package scalr
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
-	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
-var taskGone = regexp.MustCompile(`already taken, cancell?ed,? or finished`)
+const readyLine = "agent is ready to receive tasks"
+
+var (
+	debugLine = regexp.MustCompile(`"level": ?"debug"`)
+	taskGone  = regexp.MustCompile(`already taken, cancell?ed,? or finished`)
+)
 
 // jobOf reads a line that an agent logs in the course of a task. The job's ID is
 // the task's, and its Workflow the run's. Its Name is "plan", "apply", or the
@@ -37,7 +38,7 @@ func jobOf(line string) (runner.Job, bool) {
 	if !identifier.MatchString(entry.ID) || !identifier.MatchString(entry.Name) || !identifier.MatchString(entry.Run) {
 		return runner.Job{}, false
 	}
-	job := runner.Job{ID: entry.ID, Name: entry.Name, Workflow: entry.Run}
+	job := runner.Job{ID: entry.ID, Name: entry.Name, Workflow: entry.Run, RunID: entry.Run}
 	if identifier.MatchString(entry.Workspace) {
 		job.Project = entry.Workspace
 	}
@@ -48,45 +49,12 @@ func jobOf(line string) (runner.Job, bool) {
 	return job, true
 }
 
-// Outcome reads the job's run. Policy checks and the like have no result there.
-func (s *service) Outcome(ctx context.Context, job runner.Job) (runner.Outcome, error) {
-	outcome := runner.Outcome{Job: job, Result: runner.ResultUnknown}
-	if job.Name != "plan" && job.Name != "apply" {
-		return outcome, nil
+func (c *Client) runURL(run agentpool.Run) string {
+	environment, workspace := run.Related("environment").ID, run.Related("workspace").ID
+	if environment == "" || workspace == "" {
+		return ""
 	}
-	query := url.Values{"include": {"workspace," + job.Name}}
-	run, err := readOne[runModel](ctx, s.client.api, get("read_run", "runs/"+url.PathEscape(job.Workflow), query))
-	if agentpool.StatusOf(err) == http.StatusNotFound {
-		return outcome, nil
-	} else if err != nil {
-		return runner.Outcome{}, err
-	}
-	if run.Workspace != nil {
-		outcome.Job.Project = cmp.Or(transport.Clean(run.Workspace.Name), job.Project)
-	}
-	if run.Workspace != nil && run.Environment != nil {
-		outcome.Job.URL = s.client.url.JoinPath(
-			"v2/e", url.PathEscape(run.Environment.ID), "workspaces", url.PathEscape(run.Workspace.ID), "runs", job.Workflow+"/").String()
-	}
-	if outcome.Result = needs.Result(job.Name, run.statusOf(job.Name)); outcome.Result == runner.ResultFailed {
-		outcome.Detail = "the " + job.Name + " of " + job.Workflow + " errored"
-		if run.Error != "" {
-			outcome.Detail += ": " + transport.Clean(run.Error)
-		}
-	}
-	return outcome, nil
-}
-
-// statusOf returns the status of a stage, or else of the run.
-func (r *runModel) statusOf(stage string) string {
-	switch {
-	case stage == "plan" && r.Plan != nil:
-		return cmp.Or(r.Plan.Status, r.Status)
-	case stage == "apply" && r.Apply != nil:
-		return cmp.Or(r.Apply.Status, r.Status)
-	default:
-		return r.Status
-	}
+	return c.url.JoinPath("v2/e", url.PathEscape(environment), "workspaces", url.PathEscape(workspace), "runs", url.PathEscape(run.ID)+"/").String()
 }
 
 // startRules explain an agent that had no task. But for the first, its words are

@@ -13,9 +13,9 @@ const planLine = `{"event": "The agent task is errored.", "level": "info", "acco
 
 func TestALogLineNamesATask(t *testing.T) {
 	for line, want := range map[string]runner.Job{
-		planLine: {ID: "atask-1", Name: "plan", Project: "ws-1", Workflow: "run-1"},
-		`{"id":"atask-1","run_id":"run-1","name":"opentofu.apply"}`: {ID: "atask-1", Name: "apply", Workflow: "run-1"},
-		`{"id":"atask-1","run_id":"run-1","name":"policy.check"}`:   {ID: "atask-1", Name: "policy.check", Workflow: "run-1"},
+		planLine: {ID: "atask-1", Name: "plan", Project: "ws-1", Workflow: "run-1", RunID: "run-1"},
+		`{"id":"atask-1","run_id":"run-1","name":"opentofu.apply"}`: {ID: "atask-1", Name: "apply", Workflow: "run-1", RunID: "run-1"},
+		`{"id":"atask-1","run_id":"run-1","name":"policy.check"}`:   {ID: "atask-1", Name: "policy.check", Workflow: "run-1", RunID: "run-1"},
 
 		`{"id":"atask-1","run_id":"run-1"}`:                                                          {},
 		`{"id":"atask-1","run_id":"../x","name":"terraform.plan.v2"}`:                                {},

@@ -46,12 +46,12 @@ func (c *Client) NewAgentPool(config AgentPoolConfig) (*Provider, error) {
 			Location: c.url.String() + "/" + config.Name,
 			Revision: "shared=" + strconv.FormatBool(config.SharedToken),
 			Runner:   c.defaultTemplate(), LongestJob: longestJob,
-			Checker: s, Meter: c.api.meter,
+			Checker: s, Meter: c.meter,
 		},
 		Template:    agentTemplate,
 		SharedToken: config.SharedToken, RotateAfter: config.RotateAfter,
 		BusyInterval: c.config.PollInterval, IdleInterval: c.config.IdlePollInterval,
-		JobOf: jobOf, Rules: startRules, Logger: c.config.Logger,
+		JobOf: jobOf, Ready: readyLine, Debug: debugLine, Rules: startRules, Logger: c.config.Logger,
 	})
 	return &Provider{core: core, service: s}, nil
 }

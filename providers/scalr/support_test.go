@@ -1,26 +1,19 @@
 package scalr_test
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"io"
-	"log/slog"
-	"net/http"
-	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentsuite"
 	"github.com/runnerkit/runnerkit/providers/scalr"
 	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
-	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
-	"github.com/runnerkit/runnerkit/runner/runnertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -32,42 +25,28 @@ const (
 
 var owner = runner.Owner{Manager: "acme", Pool: infra}
 
-// world is a fake service with the agent pool infra, and a backend that runs
-// stand-in agents, all in memory.
+func TestAgentPools(t *testing.T) {
+	agentsuite.Test(t, func(c agentsuite.ServerConfig) agentsuite.Service {
+		config := scalrtest.Config{Latency: c.Latency, Seed: c.Seed, OfflineAfter: c.OfflineAfter}
+		if !c.Unmetered {
+			config.RequestsPerMinute = 500
+		}
+		return service{scalrtest.NewServer(config)}
+	})
+}
+
+// world is the suite's, for tests of what only this vendor has.
 type world struct {
-	*testing.T
-	server  *scalrtest.Server
-	backend *runnertest.Backend
-	// config is that of each new client.
-	config scalr.Config
-	log    logBuffer
+	*agentsuite.World
+	server *scalrtest.Server
 }
 
 func newWorld(t *testing.T, config scalrtest.Config) *world {
 	if config.AgentPools == nil {
 		config.AgentPools = []string{infra}
 	}
-	w := &world{T: t, server: scalrtest.NewServer(config)}
-	w.config = scalr.Config{
-		URL: address, Token: registration.FromValue(scalrtest.DefaultToken),
-		Transport: w.server.Transport(), Logger: slog.New(slog.NewTextHandler(&w.log, nil)),
-	}
-	w.useBackend(runnertest.BackendConfig{})
-	return w
-}
-
-func (w *world) useBackend(config runnertest.BackendConfig) {
-	config.Programs = append(config.Programs, standIn(w.server))
-	w.backend = runnertest.NewBackend(config)
-	w.Cleanup(w.backend.Close)
-}
-
-func standIn(server *scalrtest.Server) runnertest.Program {
-	return runnertest.Func(func(ctx context.Context, p *runnertest.Process) int {
-		return scalrtest.StandIn{
-			Getenv: p.Getenv, Output: p.Output, Signals: p.Signals, Transport: server.Transport(),
-		}.Run(ctx)
-	})
+	server := scalrtest.NewServer(config)
+	return &world{agentsuite.NewWorld(t, service{server}), server}
 }
 
 // inWorld runs test in virtual time.
@@ -77,101 +56,79 @@ func inWorld(t *testing.T, config scalrtest.Config, test func(w *world)) {
 }
 
 func (w *world) client() *scalr.Client {
-	client, err := scalr.NewClient(w.config)
+	client, err := newClient(w.Config)
 	require.NoError(w, err)
 	return client
 }
 
-// provider returns a provider with a client of its own, as a new process would have.
 func (w *world) provider(config scalr.AgentPoolConfig) *scalr.Provider {
-	return w.providerOf(w.client(), config)
+	return w.Provider(agentsuite.PoolConfig(config)).(*scalr.Provider)
 }
 
-func (w *world) providerOf(client *scalr.Client, config scalr.AgentPoolConfig) *scalr.Provider {
-	config.Name = cmp.Or(config.Name, infra)
-	provider, err := client.NewAgentPool(config)
-	require.NoError(w, err)
-	return provider
-}
-
-func (w *world) queue(count int, run scalrtest.Run) (ids []string) {
-	run.AgentPool = cmp.Or(run.AgentPool, infra)
-	for range count {
-		ids = append(ids, w.server.Queue(run))
-	}
-	return ids
-}
-
-func (w *world) demand(provider runner.Provider) runner.Demand {
-	w.Helper()
-	demand, err := provider.Demand(w.Context(), owner)
-	require.NoError(w, err)
-	return demand
-}
-
-func (w *world) register(provider runner.Provider) (runner.Runner, runner.Enrollment) {
-	w.Helper()
-	ref := runner.Ref{Owner: owner, Name: owner.NewName()}
-	enrollment, err := provider.Register(w.Context(), runner.RegisterRequest{Ref: ref})
-	require.NoError(w, err)
-	return runner.Runner{Ref: ref, Instance: runner.Instance{Name: ref.Name, Labels: runner.Labels{Credential: enrollment.Credential}}}, enrollment
-}
-
-// startAgent runs an agent with a token of its own, outside any backend, until the test ends.
-func (w *world) startAgent(name string) {
-	env := map[string]string{"SCALR_URL": address, "SCALR_AGENT_NAME": name, "SCALR_AGENT_TOKEN": w.server.AddAgentToken(infra, "by hand").Secret}
-	go scalrtest.StandIn{
-		Getenv: func(name string) string { return env[name] }, Transport: w.server.Transport(),
-	}.Run(w.Context())
-	synctest.Wait()
-}
-
-// await lets virtual time pass until done.
-func (w *world) await(what string, limit time.Duration, done func() bool) {
-	w.Helper()
-	for deadline := time.Now().Add(limit); !done(); time.Sleep(250 * time.Millisecond) {
-		require.True(w, time.Now().Before(deadline), "waited %s for %s; the server has %+v", limit, what, w.server.Record())
-	}
-}
-
-func (w *world) calls(operation string) int { return w.server.Record().Calls[operation] }
-
-// rewrite makes later clients see the server's answers as edit changes them.
-func (w *world) rewrite(edit func(req *http.Request, header http.Header, body string) string) {
-	w.config.Transport = roundTripper(func(req *http.Request) (*http.Response, error) {
-		resp, err := w.server.Transport().RoundTrip(req)
-		if err == nil {
-			body, _ := io.ReadAll(resp.Body)
-			resp.Body = io.NopCloser(strings.NewReader(edit(req, resp.Header, string(body))))
-		}
-		return resp, err
+func newClient(c agentsuite.ClientConfig) (*scalr.Client, error) {
+	return scalr.NewClient(scalr.Config{
+		URL: c.URL, Token: c.Token, PollInterval: c.PollInterval, IdlePollInterval: c.IdlePollInterval, Transport: c.Transport, Logger: c.Logger,
 	})
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
+// service implements [agentsuite.Service].
+type service struct{ *scalrtest.Server }
 
-func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
+func (service) NewClient(config agentsuite.ClientConfig) (func(agentsuite.PoolConfig) (agentsuite.Provider, error), error) {
+	client, err := newClient(config)
+	return func(c agentsuite.PoolConfig) (agentsuite.Provider, error) {
+		return client.NewAgentPool(scalr.AgentPoolConfig(c))
+	}, err
 }
 
-func (l *logBuffer) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
+func (s service) RunAgent(ctx context.Context, getenv func(string) string, output io.Writer, signals <-chan struct{}) int {
+	return scalrtest.StandIn{Getenv: getenv, Output: output, Signals: signals, Transport: s.Transport()}.Run(ctx)
 }
 
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
+func (service) Defaults() (url, token string) { return address, scalrtest.DefaultToken }
+func (s service) Record() agentfake.Record    { return agentfake.Record(s.Server.Record()) }
+func (s service) SetLies(lies agentfake.Lies) { s.Server.SetLies(scalrtest.Lies(lies)) }
+
+func (s service) SwapAPIToken(next string) {
+	s.SetAPIToken(next, scalrtest.ManageAgentPools)
+	s.SetAPIToken(scalrtest.DefaultToken, scalrtest.Revoked)
 }
 
-// replace makes later clients see the server's answers with one text in place of another.
-func (w *world) replace(old, replacement string) {
-	w.rewrite(func(_ *http.Request, _ http.Header, body string) string {
-		return strings.ReplaceAll(body, old, replacement)
+func (s service) AddAgentToken(pool, description string) agentfake.TokenView {
+	return agentfake.TokenView(s.Server.AddAgentToken(pool, description))
+}
+
+func (s service) AgentTokens(pool string) []agentfake.TokenView {
+	return agentfake.Map(s.Server.AgentTokens(pool), func(t scalrtest.AgentToken) agentfake.TokenView { return agentfake.TokenView(t) })
+}
+
+func (s service) Agents(pool string) []agentfake.AgentView {
+	return agentfake.Map(s.Server.Agents(pool), func(a scalrtest.Agent) agentfake.AgentView { return agentfake.AgentView(a) })
+}
+
+func (s service) RunState(id string) agentsuite.RunState {
+	state := s.Server.RunState(id)
+	return agentsuite.RunState{Status: state.Status, Jobs: agentfake.Map(state.Jobs, func(j scalrtest.Job) agentsuite.Job {
+		return agentsuite.Job{Agent: j.Agent, QueuedAt: j.QueuedAt, StartedAt: j.StartedAt, EndedAt: j.EndedAt}
+	})}
+}
+
+func (s service) Queue(run agentsuite.Run) string {
+	return s.Server.Queue(scalrtest.Run{
+		AgentPool: run.AgentPool, Workspace: run.Workspace, PlanOnly: run.PlanOnly, NeedsApproval: run.NeedsApproval, Duration: run.Duration,
+		Hold: run.Hold, FailPlan: run.FailPlan, FailApply: run.FailApply, Output: run.Output, Status: run.Status,
 	})
+}
+
+func (service) AgentEnv(name, token string) map[string]string {
+	return map[string]string{"SCALR_URL": address, "SCALR_AGENT_NAME": name, "SCALR_AGENT_TOKEN": token}
+}
+
+func (service) JobLine(run string) string {
+	return `{"id":"atask-x","name":"terraform.plan.v2","run_id":"` + run + `"}`
+}
+
+func (s service) HidePools() (mend func()) {
+	s.SetAPIToken(scalrtest.DefaultToken, scalrtest.ReadRuns)
+	return func() { s.SetAPIToken(scalrtest.DefaultToken, scalrtest.ManageAgentPools) }
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/runnerkit/runnerkit/internal/fakeserver"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentsuite"
 	"github.com/runnerkit/runnerkit/providers/scalr"
 	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
 	"github.com/runnerkit/runnerkit/registration"
@@ -28,7 +29,7 @@ const secret = "a-long-random-secret"
 // serverless has the fake deliver the tasks of infra to provider, until the test ends.
 func (w *world) serverless(provider *scalr.Provider, hook scalrtest.Webhook, delay time.Duration) {
 	receiver := fakeserver.Transport(provider.WebhookHandler(registration.FromValue(secret)))
-	hook.URL, hook.Transport = "https://manager.test/scalr", roundTripper(func(req *http.Request) (*http.Response, error) {
+	hook.URL, hook.Transport = "https://manager.test/scalr", agentsuite.RoundTripper(func(req *http.Request) (*http.Response, error) {
 		time.Sleep(delay)
 		return receiver.RoundTrip(req)
 	})
@@ -68,19 +69,19 @@ func TestEachTaskGetsOneDedicatedAgentHoweverOftenItIsDelivered(t *testing.T) {
 	t.Parallel()
 	for _, reusable := range []bool{false, true} {
 		inWorld(t, scalrtest.Config{Latency: apiLatency}, func(w *world) {
-			w.useBackend(runnertest.BackendConfig{StartDelay: agentBoot})
+			w.UseBackend(runnertest.BackendConfig{StartDelay: agentBoot})
 			provider, started := w.provider(scalr.AgentPoolConfig{}), &specs{}
 			// Each delivery is slower than a poll.
 			w.serverless(provider, scalrtest.Webhook{Repeat: true}, 4*time.Second)
-			assert.Empty(w, w.problems(provider))
-			m := w.manage(runner.Pool{Provider: provider, Reusable: reusable, Prepare: started.prepare})
+			assert.Empty(w, w.Problems(provider))
+			m := w.Manage(runner.Pool{Provider: provider, Reusable: reusable, Prepare: started.prepare})
 			var runs []string
 			for range 3 {
 				time.Sleep(31 * time.Second)
-				runs = append(runs, w.queue(3, scalrtest.Run{Duration: 7 * time.Second})...)
+				runs = append(runs, w.Queue(3, agentsuite.Run{Duration: 7 * time.Second})...)
 			}
-			w.awaitRuns(time.Minute)
-			w.await("no agent", time.Minute, func() bool { return len(m.pool().Runners) == 0 })
+			w.AwaitRuns(time.Minute)
+			w.Await("no agent", time.Minute, func() bool { return len(m.Pool().Runners) == 0 })
 
 			want, got := map[string]string{}, map[string]string{}
 			for _, run := range runs {
@@ -93,8 +94,8 @@ func TestEachTaskGetsOneDedicatedAgentHoweverOftenItIsDelivered(t *testing.T) {
 				got[spec.Name] = fmt.Sprint(env["SCALR_AGENT_DEDICATED_TASK_ID"], metadata["scalr.run"], metadata["scalr.action"], env["SCALR_AGENT_SINGLE"])
 			}
 			assert.Equal(w, want, got)
-			assert.Empty(w, m.pool().Failures)
-			w.drainsClean(m)
+			assert.Empty(w, m.Pool().Failures)
+			w.DrainsClean(m)
 		})
 	}
 }
@@ -105,9 +106,9 @@ func TestNothingOfADeliveryButTheTaskIDReachesTheAgent(t *testing.T) {
 		require.Equal(w, http.StatusAccepted, deliver(provider.WebhookHandler(registration.FromValue(secret)), http.MethodPost, secret, `{
 			"task_id":"atask-1","run_id":"run 1\n","action":"policy.check","agent_environment":{
 			"SCALR_AGENT_DEDICATED_TASK_ID":"atask-1","SCALR_AGENT_DEDICATED_OTHER":1,"SCALR_URL":"https://other.test","PATH":"/tmp"}}`))
-		assert.Equal(w, []runner.BoundJob{{ID: "atask-1", Metadata: map[string]string{"scalr.action": "policy.check"}}}, w.demand(provider).Bound)
+		assert.Equal(w, []runner.BoundJob{{ID: "atask-1", Metadata: map[string]string{"scalr.action": "policy.check"}}}, w.Demand(provider).Bound)
 
-		r, plain := w.register(provider)
+		r, plain := w.Register(provider)
 		dedicated, err := provider.Register(w.Context(), runner.RegisterRequest{Ref: r.Ref, Job: "atask-1"})
 		require.NoError(w, err)
 		want := maps.Clone(plain.Runner.Env)
@@ -137,9 +138,9 @@ func TestABadDeliveryIsRefusedWithNoCallToScalr(t *testing.T) {
 			assert.Equal(w, http.StatusServiceUnavailable, deliver(provider.WebhookHandler(source), http.MethodPost, "", task))
 		}
 		assert.Empty(w, w.server.Record().Calls)
-		assert.Empty(w, w.demand(provider).Bound)
-		assert.NotContains(w, w.log.String(), secret[1:])
-		assert.Contains(w, w.problems(provider)[0], "is not serverless")
+		assert.Empty(w, w.Demand(provider).Bound)
+		assert.NotContains(w, w.Logged(), secret[1:])
+		assert.Contains(w, w.Problems(provider)[0], "is not serverless")
 	})
 }
 
@@ -156,44 +157,44 @@ func TestAPoolHoldsTenThousandTasksForAnHour(t *testing.T) {
 		}
 		assert.Equal(w, http.StatusServiceUnavailable, offer(10_000))
 		assert.Equal(w, http.StatusAccepted, offer(0), "a repeat needs no room")
-		assert.Len(w, w.demand(provider).Bound, 10_000)
+		assert.Len(w, w.Demand(provider).Bound, 10_000)
 
 		time.Sleep(time.Hour + time.Second)
 		assert.Equal(w, http.StatusAccepted, offer(10_000), "also on a standby Manager, which never asks for the demand")
 		offer(0)
-		assert.Len(w, w.demand(provider).Bound, 1)
+		assert.Len(w, w.Demand(provider).Bound, 1)
 	})
 }
 
 func TestATaskWhoseDeliveriesAllFailIsFoundByPolling(t *testing.T) {
 	t.Parallel()
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		w.config.IdlePollInterval = time.Minute
+		w.Config.IdlePollInterval = time.Minute
 		provider := w.provider(scalr.AgentPoolConfig{})
 		w.serverless(provider, scalrtest.Webhook{Header: http.Header{scalr.WebhookHeader: {"stale"}}}, 0)
-		run := w.queue(1, scalrtest.Run{PlanOnly: true})[0]
-		m := w.manage(runner.Pool{Provider: provider})
-		w.awaitStatus(run, "planned_and_finished")
+		run := w.Queue(1, agentsuite.Run{PlanOnly: true})[0]
+		m := w.Manage(runner.Pool{Provider: provider})
+		w.AwaitStatus(run, "planned_and_finished")
 		plan := w.server.RunState(run).Jobs[0]
 		assert.InDelta(w, 12, plan.StartedAt.Sub(plan.QueuedAt).Seconds(), 2)
-		assert.Equal(w, 1, strings.Count(w.log.String(), "secret is missing or wrong"))
-		w.drainsClean(m)
+		assert.Equal(w, 1, strings.Count(w.Logged(), "secret is missing or wrong"))
+		w.DrainsClean(m)
 	})
 }
 
 func TestTheAgentOfACancelledTaskLeavesWithoutFault(t *testing.T) {
 	t.Parallel()
 	inWorld(t, scalrtest.Config{}, func(w *world) {
-		w.useBackend(runnertest.BackendConfig{StartDelay: 10 * time.Second})
+		w.UseBackend(runnertest.BackendConfig{StartDelay: 10 * time.Second})
 		provider, started := w.provider(scalr.AgentPoolConfig{}), &specs{}
 		w.serverless(provider, scalrtest.Webhook{}, 0)
-		m := w.manage(runner.Pool{Provider: provider, Prepare: started.prepare})
-		w.server.Cancel(w.queue(1, scalrtest.Run{})[0])
+		m := w.Manage(runner.Pool{Provider: provider, Prepare: started.prepare})
+		w.server.Cancel(w.Queue(1, agentsuite.Run{})[0])
 		time.Sleep(5 * time.Minute)
 		assert.Len(w, started.list(), 1)
-		assert.Empty(w, m.pool().Runners)
-		assert.Empty(w, m.pool().Failures)
-		w.drainsClean(m)
+		assert.Empty(w, m.Pool().Runners)
+		assert.Empty(w, m.Pool().Failures)
+		w.DrainsClean(m)
 	})
 }
 
@@ -201,7 +202,7 @@ func TestATaskWhoseAgentFailsToStartGetsAnother(t *testing.T) {
 	t.Parallel()
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		started := &specs{}
-		w.useBackend(runnertest.BackendConfig{Boot: func(runner.Spec) (boot runnertest.Boot) {
+		w.UseBackend(runnertest.BackendConfig{Boot: func(runner.Spec) (boot runnertest.Boot) {
 			if len(started.list()) == 1 {
 				boot.Exit = &runner.Exit{Code: 1}
 			}
@@ -209,11 +210,11 @@ func TestATaskWhoseAgentFailsToStartGetsAnother(t *testing.T) {
 		}})
 		provider := w.provider(scalr.AgentPoolConfig{})
 		w.serverless(provider, scalrtest.Webhook{}, 0)
-		m := w.manage(runner.Pool{Provider: provider, Prepare: started.prepare})
+		m := w.Manage(runner.Pool{Provider: provider, Prepare: started.prepare})
 		time.Sleep(time.Second)
-		run := w.queue(1, scalrtest.Run{PlanOnly: true})[0]
-		w.awaitRuns(time.Minute)
-		w.drainsClean(m)
+		run := w.Queue(1, agentsuite.Run{PlanOnly: true})[0]
+		w.AwaitRuns(time.Minute)
+		w.DrainsClean(m)
 		require.Len(w, started.list(), 2)
 		assert.Equal(w, w.server.RunState(run).Jobs[0].Task, started.list()[1].Labels.Job)
 	})
@@ -224,17 +225,28 @@ func TestATaskThatIsDeliveredAgainAfterARestartKeepsItsAgent(t *testing.T) {
 	inWorld(t, scalrtest.Config{}, func(w *world) {
 		first, started := w.provider(scalr.AgentPoolConfig{}), &specs{}
 		w.serverless(first, scalrtest.Webhook{}, 0)
-		m := w.manage(runner.Pool{Provider: first, Prepare: started.prepare})
+		m := w.Manage(runner.Pool{Provider: first, Prepare: started.prepare})
 		time.Sleep(time.Second)
-		run := w.queue(1, scalrtest.Run{PlanOnly: true, Duration: time.Minute})[0]
-		w.awaitStatus(run, "planning")
-		m.stop()
+		run := w.Queue(1, agentsuite.Run{PlanOnly: true, Duration: time.Minute})[0]
+		w.AwaitStatus(run, "planning")
+		m.Stop()
 
 		next := w.provider(scalr.AgentPoolConfig{})
 		deliver(next.WebhookHandler(registration.FromValue(secret)), http.MethodPost, secret, `{"task_id":"`+w.server.RunState(run).Jobs[0].Task+`"}`)
-		m = w.manage(runner.Pool{Provider: next, Prepare: started.prepare})
+		m = w.Manage(runner.Pool{Provider: next, Prepare: started.prepare})
 		time.Sleep(3 * time.Minute)
-		w.drainsClean(m)
+		w.DrainsClean(m)
 		assert.Len(w, started.list(), 1)
 	})
+}
+
+func TestServerlessRunsSurviveRotationRestartsAndLostReplies(t *testing.T) {
+	t.Parallel()
+	for _, sharedAndReusable := range []bool{false, true} {
+		inWorld(t, scalrtest.Config{Latency: apiLatency, Seed: 1}, func(w *world) {
+			w.Churn(sharedAndReusable, sharedAndReusable, func(provider agentsuite.Provider) {
+				w.serverless(provider.(*scalr.Provider), scalrtest.Webhook{Repeat: true}, 0)
+			})
+		})
+	}
 }

@@ -4,20 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
-	"net/url"
+	"strconv"
+	"strings"
 	"time"
 
-	tfe "github.com/hashicorp/go-tfe"
 	"golang.org/x/time/rate"
 
-	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/jsonapi"
 	"github.com/runnerkit/runnerkit/providers/internal/transport"
-	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
 const (
+	basePath = "/api/v2"
 	// defaultRateLimit is the number of requests a second until a ping says otherwise.
 	defaultRateLimit = 30
 	// refreshInterval is how long facts that seldom change are kept: the service's
@@ -25,100 +26,8 @@ const (
 	refreshInterval = 5 * time.Minute
 )
 
-// api sends requests through go-tfe, within the general rate limit.
-type api struct {
-	tfe     *tfe.Client
-	meter   *transport.Transport
-	limiter *rate.Limiter
-	edition *agentpool.Shared[edition]
-}
-
-func newAPI(config Config, address *url.URL) (*api, error) {
-	a := &api{
-		meter:   transport.New(transport.Config{Name: address.Host, Network: config.Network, Base: config.Transport, ReadLimit: readLimit}),
-		limiter: rate.NewLimiter(pace(defaultRateLimit)),
-	}
-	a.edition = agentpool.NewShared(nil, a.ping)
-	gate := &gate{next: a.meter.Bearer(address, registration.NewCache(config.Token))}
-	// With no address or token, go-tfe would take them from the environment.
-	client, err := tfe.NewClient(&tfe.Config{
-		Address: address.String(), BasePath: address.Path + tfe.DefaultBasePath,
-		Token: "set-by-the-transport", HTTPClient: &http.Client{Transport: gate},
-	})
-	if err != nil {
-		return nil, fmt.Errorf("make the API client: %w", err)
-	}
-	a.tfe, gate.open = client, true
-	return a, nil
-}
-
 // pace returns a rate and a burst that together stay under limit in any second.
 func pace(limit float64) (rate.Limit, int) { return rate.Limit(limit * 0.66), max(1, int(limit*0.3)) }
-
-// request is one call to the API.
-type request struct {
-	transport.Call
-	method, path string
-	query        url.Values
-	// body is one of go-tfe's option types.
-	body any
-}
-
-func get(operation, path string, query url.Values) request {
-	return request{Call: transport.Call{Operation: operation}, method: http.MethodGet, path: path, query: query}
-}
-
-// do sends r once, and decodes the answer into model, unless that is nil.
-func (a *api) do(ctx context.Context, r request, model any) error {
-	if err := agentpool.Wait(ctx, a.limiter); err != nil {
-		return fmt.Errorf("%s %s: %w", r.method, r.path, err)
-	}
-	ctx, cancel := context.WithTimeout(transport.WithCall(ctx, r.Call), agentpool.RequestTimeout)
-	defer cancel()
-	req, err := a.tfe.NewRequestWithAdditionalQueryParams(r.method, r.path, r.body, r.query)
-	if err == nil {
-		err = req.Do(ctx, model)
-	}
-	if explained, ok := errors.AsType[*runner.Error](err); ok {
-		return explained
-	} else if err != nil {
-		return &runner.Error{Kind: runner.ErrTemporary, Err: fmt.Errorf("%s %s: %w", r.method, r.path, err)}
-	}
-	return nil
-}
-
-// remove deletes an object, and takes a 404 for success: the caller has just
-// proved its right to the object's pool.
-func (a *api) remove(ctx context.Context, operation, collection, id string) error {
-	call := transport.Call{Operation: operation, Expect: []int{http.StatusNotFound, http.StatusPreconditionFailed}}
-	err := a.do(ctx, request{Call: call, method: http.MethodDelete, path: collection + "/" + url.PathEscape(id)}, nil)
-	if agentpool.StatusOf(err) == http.StatusNotFound {
-		return nil
-	}
-	return err
-}
-
-// list returns every page of a list, or fails. beforeNext, if not nil, is called
-// before each page but the first.
-func list[T any](ctx context.Context, a *api, r request, beforeNext func() error) ([]*T, error) {
-	query := r.query
-	return agentpool.ReadPages(r.path, func(number int) ([]*T, int, error) {
-		if number > 1 && beforeNext != nil {
-			if err := beforeNext(); err != nil {
-				return nil, 0, err
-			}
-		}
-		var page struct {
-			*tfe.PaginationNextPrev
-			Items []*T
-		}
-		r.query = agentpool.PageQuery(query, number)
-		if err := a.do(ctx, r, &page); err != nil {
-			return nil, 0, err
-		}
-		return page.Items, page.NextPage, nil
-	})
-}
 
 // edition is what a ping tells of the service.
 type edition struct {
@@ -127,20 +36,24 @@ type edition struct {
 	version string
 }
 
-func (a *api) ping(ctx context.Context) (edition, error) {
-	var header http.Header
-	ctx = tfe.ContextWithResponseHeaderHook(ctx, func(_ int, h http.Header) { header = h })
-	if err := a.do(ctx, get("ping", tfe.PingEndpoint, nil), nil); err != nil {
-		if explained, ok := errors.AsType[*runner.Error](err); ok && agentpool.StatusOf(err) == http.StatusNotFound {
+func (c *Client) edition(ctx context.Context, maxAge time.Duration) (edition, error) {
+	edition, _, err := c.pings.Get(ctx, maxAge, c.ping)
+	return edition, err
+}
+
+func (c *Client) ping(ctx context.Context) (edition, error) {
+	header, err := c.api.Header(ctx, jsonapi.NewRequest("ping", "ping", nil))
+	if err != nil {
+		if explained, ok := errors.AsType[*runner.Error](err); ok && jsonapi.StatusOf(err) == http.StatusNotFound {
 			explained.Kind, explained.Hint = runner.ErrInvalid, "Check the URL: no Terraform API answers there."
 		}
 		return edition{}, err
 	}
-	if limit := headerNumber(header, "X-RateLimit-Limit"); limit >= 1 {
-		if perSecond, burst := pace(limit); perSecond != a.limiter.Limit() {
-			a.limiter.SetLimit(perSecond)
-			a.limiter.SetBurst(burst)
-			a.limiter.Reserve() // The ping itself counts against the new limit.
+	if limit, limiter := headerNumber(header, "X-RateLimit-Limit"), c.api.Limiter; limit >= 1 {
+		if perSecond, burst := pace(limit); perSecond != limiter.Limit() {
+			limiter.SetLimit(perSecond)
+			limiter.SetBurst(burst)
+			limiter.Reserve() // The ping itself counts against the new limit.
 		}
 	}
 	return edition{
@@ -148,4 +61,43 @@ func (a *api) ping(ctx context.Context) (edition, error) {
 		enterprise: header.Get("TFP-API-Version") != "" && header.Get("TFP-AppName") != "HCP Terraform",
 		version:    header.Get("X-TFE-Version"),
 	}, nil
+}
+
+func explain(resp *http.Response, failure *runner.Error) {
+	switch resp.StatusCode {
+	case http.StatusUnauthorized:
+		failure.Err = fmt.Errorf("%w; the API token is wrong, expired or revoked, or is an agent token", failure.Err)
+		failure.Hint = "Give a current team or user token. A swapped file or variable is read with no restart."
+	case http.StatusNotFound, http.StatusGone:
+		failure.Hint = "Check the organization's name. Use a team or user token, not an organization token, " +
+			"with the permission Manage Agent Pools, on a plan that includes agents."
+	case http.StatusPreconditionFailed:
+		failure.Kind = runner.ErrBusy
+	}
+}
+
+// readLimit reads the service's rate headers, trusting none to be a number.
+func readLimit(resp *http.Response, body []byte) transport.Limit {
+	limit := transport.ReadRetryAfter(resp, body)
+	limit.Limit = int(headerNumber(resp.Header, "X-RateLimit-Limit"))
+	limit.Remaining = int(headerNumber(resp.Header, "X-RateLimit-Remaining"))
+	if seconds := headerNumber(resp.Header, "X-RateLimit-Reset"); seconds > 0 {
+		// The header is rounded to a millisecond, and no window is over a minute.
+		limit.ResetAt = time.Now().Add(time.Duration(min(seconds, 60)*float64(time.Second)) + time.Millisecond)
+	}
+	if limit.Refused && limit.ResetAt.After(limit.PauseUntil) {
+		limit.PauseUntil = limit.ResetAt
+	}
+	if limit.Refused && limit.PauseUntil.IsZero() && !strings.HasSuffix(resp.Request.URL.Path, "/runs") {
+		limit.PauseUntil = time.Now().Add(2 * time.Second) // This limit's window is one second.
+	}
+	return limit
+}
+
+// headerNumber returns zero for anything but a positive number of a sane size.
+func headerNumber(header http.Header, name string) float64 {
+	if number, err := strconv.ParseFloat(header.Get(name), 64); err == nil && number > 0 && number <= math.MaxInt32 {
+		return number
+	}
+	return 0
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/runnerkit/runnerkit/providers/terraform"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentsuite"
 	"github.com/runnerkit/runnerkit/providers/terraform/terraformtest"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest"
@@ -38,45 +38,28 @@ func TestAPoolAtZeroHasAnAgentOnARunWithinThreeSecondsAtTheMedian(t *testing.T) 
 		t.Run(name, func(t *testing.T) {
 			names := poolNames(pools)
 			inWorld(t, terraformtest.Config{AgentPools: names, Latency: apiLatency}, func(w *world) {
-				w.useBackend(runnertest.BackendConfig{StartDelay: agentBoot})
-				client, random := w.client(), rand.New(rand.NewPCG(1, 2))
+				w.UseBackend(runnertest.BackendConfig{StartDelay: agentBoot})
+				client, random := w.Client(), rand.New(rand.NewPCG(1, 2))
 				var pools []runner.Pool
 				for _, name := range names {
-					pools = append(pools, runner.Pool{Name: name, Provider: w.providerOf(client, terraform.AgentPoolConfig{Name: name}), IdleTimeout: -1})
+					pools = append(pools, runner.Pool{Name: name, Provider: client(agentsuite.PoolConfig{Name: name}), IdleTimeout: -1})
 				}
-				m := w.manage(pools...)
+				m := w.Manage(pools...)
 				var runs []string
 				for i := range 100 {
 					time.Sleep(15*time.Second + time.Duration(random.Int64N(int64(10*time.Second))))
-					runs = append(runs, w.queue(1, terraformtest.Run{AgentPool: names[i%len(names)], PlanOnly: true, Duration: 5 * time.Second})...)
+					runs = append(runs, w.Queue(1, agentsuite.Run{AgentPool: names[i%len(names)], PlanOnly: true, Duration: 5 * time.Second})...)
 				}
-				w.awaitRuns(time.Minute)
+				w.AwaitRuns(time.Minute)
 				waits := w.waits(runs)
 				w.Logf("least %s, median %s, most %s", waits[0], waits[50], waits[99])
 				assert.GreaterOrEqual(w, waits[0], agentBoot, "each run met a pool with no agent")
 				assert.Less(w, waits[50], 3*time.Second)
 				assert.Zero(w, w.server.Record().RateLimited)
-				w.drainsClean(m)
+				w.DrainsClean(m)
 			})
 		})
 	}
-}
-
-func TestTenBusyPoolsDrawNo429(t *testing.T) {
-	t.Parallel()
-	names := poolNames(10)
-	inWorld(t, terraformtest.Config{AgentPools: names, Latency: apiLatency}, func(w *world) {
-		client := w.client()
-		var pools []runner.Pool
-		for _, name := range names {
-			pools = append(pools, runner.Pool{Name: name, Max: 10, Provider: w.providerOf(client, terraform.AgentPoolConfig{Name: name})})
-			w.queue(10, terraformtest.Run{AgentPool: name, Duration: 30 * time.Second})
-		}
-		m := w.manage(pools...)
-		w.awaitRuns(10 * time.Minute)
-		w.drainsClean(m)
-		assert.Zero(w, w.server.Record().RateLimited)
-	})
 }
 
 func totalOf(calls map[string]int) (total int) {
@@ -90,8 +73,8 @@ func TestCallsInAnIdleHour(t *testing.T) {
 	t.Parallel()
 	for interval, want := range map[time.Duration]int{0: 2020, time.Minute: 505} {
 		inWorld(t, terraformtest.Config{Latency: apiLatency}, func(w *world) {
-			w.config.IdlePollInterval = interval
-			w.manage(runner.Pool{})
+			w.Config.IdlePollInterval = interval
+			w.Manage(runner.Pool{})
 			time.Sleep(time.Hour)
 			calls := w.server.Record().Calls
 			w.Logf("IdlePollInterval %s: %d calls: %v", interval, totalOf(calls), calls)
@@ -102,16 +85,16 @@ func TestCallsInAnIdleHour(t *testing.T) {
 
 // serveRuns keeps pool busy with count speculative plans, drains it, and returns the calls made.
 func (w *world) serveRuns(pool runner.Pool, count int, duration time.Duration) map[string]int {
-	m := w.manage(pool)
+	m := w.Manage(pool)
 	for queued := 0; queued < count; queued += pool.Max {
-		w.queue(pool.Max, terraformtest.Run{PlanOnly: true, Duration: duration})
-		w.await("a short queue", 5*time.Minute, func() bool { return w.server.Record().RunsEnded >= queued-pool.Max })
+		w.Queue(pool.Max, agentsuite.Run{PlanOnly: true, Duration: duration})
+		w.Await("a short queue", 5*time.Minute, func() bool { return w.server.Record().RunsEnded >= queued-pool.Max })
 	}
-	w.awaitRuns(5 * time.Minute)
-	w.drainsClean(m)
+	w.AwaitRuns(5 * time.Minute)
+	w.DrainsClean(m)
 	record := w.server.Record()
 	assert.Zero(w, record.RateLimited)
-	assert.Empty(w, m.pool().Failures)
+	assert.Empty(w, m.Pool().Failures)
 	w.Logf("%d jobs: %.1f calls each: %v", count, float64(totalOf(record.Calls))/float64(count), record.Calls)
 	return record.Calls
 }
@@ -127,7 +110,7 @@ func TestCallsForEachJob(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, terraformtest.Config{Latency: apiLatency}, func(w *world) {
 				calls := w.serveRuns(runner.Pool{Max: 20, Reusable: test.reusable}, jobs, 10*time.Second)
-				assert.Equal(w, jobs, calls["read_run"])
+				assert.InDelta(w, jobs+2, calls["read_run"], 2, "one for each job, and one for each lookup of an agent that left the list")
 				for _, operation := range []string{"create_token", "delete_token", "delete_agent"} {
 					assert.InDelta(w, test.agents, calls[operation], jobs/20, operation)
 				}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/jsonapi"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -14,7 +15,7 @@ func (s *service) Check(ctx context.Context, _ runner.Owner) []runner.Check {
 	var checks agentpool.Checklist
 	c := s.client
 	checks.Encryption(c.url)
-	edition, _, err := c.api.edition.Get(ctx, 0)
+	edition, err := c.edition(ctx, 0)
 	if !checks.Passed("the API answers", err) || !checks.Passed("the organization's plan has agents", c.checkPlan(ctx)) {
 		return checks
 	}
@@ -37,11 +38,12 @@ func (s *service) Check(ctx context.Context, _ runner.Owner) []runner.Check {
 }
 
 func (c *Client) checkPlan(ctx context.Context) error {
-	var entitlements entitlementsModel
-	if err := c.api.do(ctx, get("read_entitlements", c.organizationPath("entitlement-set"), nil), &entitlements); err != nil {
+	r := c.inOrganization("read_entitlements", "entitlement-set", nil)
+	entitlements, err := jsonapi.Read[struct{ Agents bool }](ctx, c.api, "entitlement-sets", r)
+	if err != nil {
 		return err
 	}
-	if !entitlements.Agents {
+	if !entitlements.Attributes.Agents {
 		return &runner.Error{
 			Kind: runner.ErrInvalid, Hint: "Move the organization to a plan with agents.",
 			Err: fmt.Errorf("the plan of the organization %s does not include agents", c.config.Organization),

@@ -21,9 +21,14 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/runnerkit/runnerkit/internal/fields"
 	"github.com/runnerkit/runnerkit/internal/serviceurl"
+	"github.com/runnerkit/runnerkit/internal/shared"
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/jsonapi"
+	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -64,10 +69,13 @@ type Config struct {
 type Client struct {
 	config Config
 	url    *url.URL
-	api    *api
+	meter  *transport.Transport
+	api    *jsonapi.Client
 	warner *agentpool.Warner
-	pools  *agentpool.Shared[[]*poolModel]
-	runs   *runFeed
+	runs   *agentpool.Runs
+	feed   *runFeed
+	pings  shared.Value[edition]
+	pools  shared.Value[[]agentPool]
 }
 
 // identifier is the form of the names of organizations and agent pools, and of IDs.
@@ -79,7 +87,7 @@ func NewClient(config Config) (*Client, error) {
 	address, err := serviceurl.Parse(cmp.Or(strings.TrimSpace(config.URL), defaultURL))
 	if err != nil {
 		mistakes.Addf("URL", "%v", err)
-	} else if address.Path = strings.TrimSuffix(address.Path, "/api/v2"); strings.HasPrefix(address.Path+"/", "/app/") {
+	} else if address.Path = strings.TrimSuffix(address.Path, basePath); strings.HasPrefix(address.Path+"/", "/app/") {
 		mistakes.Addf("URL", "is a page of the web interface: give only %s://%s", address.Scheme, address.Host)
 	}
 	if config.Organization == "" {
@@ -101,15 +109,17 @@ func NewClient(config Config) (*Client, error) {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	serviceurl.WarnIfInsecure(config.Logger, address)
 	c := &Client{config: config, url: address, warner: agentpool.NewWarner(config.Logger)}
-	if c.api, err = newAPI(config, address); err != nil {
-		return nil, err
+	c.meter = transport.New(transport.Config{Name: address.Host, Network: config.Network, Base: config.Transport, ReadLimit: readLimit})
+	c.api = &jsonapi.Client{
+		Service: "Terraform", Base: address.String() + basePath + "/", Explain: explain,
+		Sender: c.meter.Bearer(address, registration.NewCache(config.Token)), Limiter: rate.NewLimiter(pace(defaultRateLimit)),
 	}
-	c.pools = agentpool.NewShared(nil, c.listPools)
-	c.runs = newRunFeed(c)
+	c.runs = &agentpool.Runs{Needs: needs, URL: c.runURL, Warner: c.warner}
+	c.feed = newRunFeed(c)
 	return c, nil
 }
 
-// organizationPath returns the API's path of something in the organization.
-func (c *Client) organizationPath(resource string) string {
-	return "organizations/" + c.config.Organization + "/" + resource
+// inOrganization returns a request for something in the organization.
+func (c *Client) inOrganization(operation, resource string, query url.Values) jsonapi.Request {
+	return jsonapi.NewRequest(operation, "organizations/"+c.config.Organization+"/"+resource, query)
 }

@@ -3,8 +3,7 @@ package terraform_test
 import (
 	"context"
 	"net/http"
-	"os"
-	"path/filepath"
+	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentsuite"
 	"github.com/runnerkit/runnerkit/providers/terraform"
 	"github.com/runnerkit/runnerkit/providers/terraform/terraformtest"
 	"github.com/runnerkit/runnerkit/registration"
@@ -48,7 +48,7 @@ func TestEveryMistakeInAConfigIsReportedByField(t *testing.T) {
 func TestAnAgentGetsItsNameAndOnlyItsOwnToken(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		provider := w.provider(terraform.AgentPoolConfig{})
-		r, enrollment := w.register(provider)
+		r, enrollment := w.Register(provider)
 		template, token := provider.Describe().Runner.Merge(enrollment.Runner), w.server.AgentTokens(infra)[0]
 		assert.Equal(w, map[string]string{
 			"TFC_ADDRESS": address, "TFC_AGENT_AUTO_UPDATE": "disabled", "TFC_AGENT_NAME": r.Name, "TFC_AGENT_SINGLE": "true",
@@ -58,56 +58,21 @@ func TestAnAgentGetsItsNameAndOnlyItsOwnToken(t *testing.T) {
 	})
 }
 
-func TestTheAgentPoolIsFoundByNameOrIDOnAnyPage(t *testing.T) {
-	inWorld(t, terraformtest.Config{AgentPools: []string{"infra-old"}}, func(w *world) {
-		for range 150 {
-			w.server.AddAgentPool(owner.NewName())
-		}
-		id := w.server.AddAgentPool(infra)
-		w.queue(2, terraformtest.Run{})
-		w.queue(1, terraformtest.Run{AgentPool: "infra-old"})
-		assert.Equal(w, 2, w.demand(w.provider(terraform.AgentPoolConfig{Name: infra})).Waiting)
-		assert.Equal(w, 2, w.demand(w.provider(terraform.AgentPoolConfig{Name: id})).Waiting)
-	})
-}
-
-func TestTheAgentPoolIsCreatedOnlyIfAsked(t *testing.T) {
-	inWorld(t, terraformtest.Config{AgentPools: []string{}}, func(w *world) {
-		_, err := w.provider(terraform.AgentPoolConfig{}).Demand(w.Context(), owner)
-		require.ErrorIs(w, err, runner.ErrInvalid)
-		assert.ErrorContains(w, err, `no such agent pool as "infra"`)
-
-		provider := w.provider(terraform.AgentPoolConfig{Create: true})
-		checks := provider.Describe().Checker.Check(w.Context(), owner)
-		assert.True(w, checks[len(checks)-1].Warning)
-		assert.Empty(w, w.server.AgentPools(), "a preflight changes nothing")
-
-		w.server.Inject(terraformtest.Fault{Operation: "create_pool", Effect: terraformtest.DropAfter})
-		w.demand(provider)
-		assert.Equal(w, []string{infra}, w.server.AgentPools())
-	})
-}
-
-func TestAnAgentPoolThatIsRenamedOrMadeAnewIsFollowed(t *testing.T) {
+func TestAnAgentPoolThatIsRenamedIsFollowed(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		provider := w.provider(terraform.AgentPoolConfig{})
-		w.demand(provider)
-		w.server.DeleteAgentPool(infra)
-		w.server.AddAgentPool(infra)
-		w.register(provider)
-		assert.Len(w, w.server.AgentTokens(infra), 1)
-
-		w.queue(1, terraformtest.Run{})
+		w.Demand(provider)
+		w.Queue(1, agentsuite.Run{})
 		w.server.RenameAgentPool(infra, "platform")
 		time.Sleep(5 * time.Minute)
-		assert.Equal(w, 1, w.demand(provider).Waiting)
+		assert.Equal(w, 1, w.Demand(provider).Waiting)
 	})
 }
 
 func TestA404NamesTokenKindPermissionAndPlan(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		provider := w.provider(terraform.AgentPoolConfig{})
-		r, _ := w.register(provider)
+		r, _ := w.Register(provider)
 		w.server.SetAPIToken(terraformtest.DefaultToken, terraformtest.ReadWorkspaces)
 
 		_, lookupErr := provider.Lookup(w.Context(), r)
@@ -138,7 +103,7 @@ func TestThePreflightNamesTheFirstFault(t *testing.T) {
 	} {
 		inWorld(t, test.server, func(w *world) {
 			if test.url != "" {
-				w.config.URL = test.url
+				w.Config.URL = test.url
 			}
 			var problems []string
 			for _, check := range w.provider(terraform.AgentPoolConfig{}).Describe().Checker.Check(w.Context(), owner) {
@@ -153,34 +118,20 @@ func TestThePreflightNamesTheFirstFault(t *testing.T) {
 	}
 }
 
-func TestTheAPITokenIsSwappedWithNoRestart(t *testing.T) {
-	inWorld(t, terraformtest.Config{}, func(w *world) {
-		file := filepath.Join(w.TempDir(), "token")
-		require.NoError(w, os.WriteFile(file, []byte(terraformtest.DefaultToken), 0o600))
-		w.config.Token = registration.FromFile(file)
-		provider := w.provider(terraform.AgentPoolConfig{})
-		w.demand(provider)
-
-		w.server.SetAPIToken("the-next", terraformtest.ManageAgentPools)
-		w.server.SetAPIToken(terraformtest.DefaultToken, terraformtest.Revoked)
-		require.NoError(w, os.WriteFile(file, []byte("the-next\n"), 0o600))
-		w.register(provider)
-		assert.Len(w, w.server.AgentTokens(infra), 1)
-	})
-}
-
 func TestNotificationsWakeThePollOnlyIfSigned(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
-		w.config.IdlePollInterval = time.Hour
+		w.Config.IdlePollInterval = time.Hour
 		client := w.client()
 		heard := make(chan time.Time, 1000)
-		w.watch(w.providerOf(client, terraform.AgentPoolConfig{}), func(news runner.ProviderNews) {
+		provider, err := client.NewAgentPool(terraform.AgentPoolConfig{Name: infra})
+		require.NoError(w, err)
+		w.Watch(provider, func(news runner.ProviderNews) {
 			if news.Demand != nil && news.Demand.Waiting > 0 {
 				heard <- time.Now()
 			}
 		})
 		time.Sleep(time.Minute)
-		run, handler := w.queue(1, terraformtest.Run{})[0], client.WebhookHandler(registration.FromValue("key"))
+		run, handler := w.Queue(1, agentsuite.Run{})[0], client.WebhookHandler(registration.FromValue("key"))
 
 		assert.Equal(w, http.StatusUnauthorized, w.notify(handler, run, "wrong"))
 		assert.Equal(w, http.StatusServiceUnavailable, w.notify(client.WebhookHandler(nil), run, ""))
@@ -212,6 +163,15 @@ func TestABurstOfStartsStaysWithinTheGeneralLimit(t *testing.T) {
 			require.NoError(w, <-done)
 		}
 		assert.Zero(w, w.server.Record().RateLimited)
-		assert.Equal(w, 1, w.calls("list_pools"))
+		assert.Equal(w, 1, w.Calls("list_pools"))
 	})
+}
+
+// notify tells handler of a run, and returns the status of its answer.
+func (w *world) notify(handler http.Handler, run, key string) int {
+	req, err := w.server.Notification(run, "https://manager.test/terraform", key)
+	require.NoError(w, err)
+	answer := httptest.NewRecorder()
+	handler.ServeHTTP(answer, req)
+	return answer.Code
 }

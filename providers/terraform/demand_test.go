@@ -12,9 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentsuite"
 	"github.com/runnerkit/runnerkit/providers/terraform"
 	"github.com/runnerkit/runnerkit/providers/terraform/terraformtest"
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/runnertest"
 )
 
 func TestEveryStatusIsMappedExplicitly(t *testing.T) {
@@ -27,69 +29,37 @@ func TestEveryStatusIsMappedExplicitly(t *testing.T) {
 	} {
 		for status := range strings.FieldsSeq(statuses) {
 			inWorld(t, terraformtest.Config{}, func(w *world) {
-				w.queue(1, terraformtest.Run{Status: status})
-				assert.Equal(w, want, w.demand(w.provider(terraform.AgentPoolConfig{})), status)
-				assert.Empty(w, w.log.String(), status)
+				w.Queue(1, agentsuite.Run{Status: status})
+				assert.Equal(w, want, w.Demand(w.provider(terraform.AgentPoolConfig{})), status)
+				assert.Empty(w, w.Logged(), status)
 			})
 		}
 	}
 }
 
-func TestAnUnknownStatusGetsAnAgentAndIsLoggedOnce(t *testing.T) {
-	inWorld(t, terraformtest.Config{}, func(w *world) {
-		w.queue(2, terraformtest.Run{Status: "pondering"})
-		w.queue(120, terraformtest.Run{Status: "planned"})
-		provider := w.provider(terraform.AgentPoolConfig{})
-		for range 3 {
-			assert.Equal(w, 2, w.demand(provider).Waiting)
-		}
-		assert.Equal(w, 1, strings.Count(w.log.String(), "pondering"))
-	})
-}
-
-func TestAWorkspaceNeedsOneAgentAndOneForEachSpeculativePlan(t *testing.T) {
-	inWorld(t, terraformtest.Config{}, func(w *world) {
-		w.queue(3, terraformtest.Run{Workspace: "net"})
-		w.queue(2, terraformtest.Run{Workspace: "net", PlanOnly: true})
-		assert.Equal(w, 3, w.demand(w.provider(terraform.AgentPoolConfig{})).Waiting)
-	})
-}
-
-func TestDemandReadsEveryPageOrFails(t *testing.T) {
-	inWorld(t, terraformtest.Config{}, func(w *world) {
-		w.queue(250, terraformtest.Run{})
-		provider := w.provider(terraform.AgentPoolConfig{})
-		assert.Equal(w, 250, w.demand(provider).Waiting)
-
-		w.server.Inject(terraformtest.Fault{Operation: "list_runs", Skip: 2, Times: 1})
-		_, err := provider.Demand(w.Context(), owner)
-		assert.ErrorIs(w, err, runner.ErrTemporary)
-	})
-}
-
 func TestRunsThatWaitForAPersonDoNotSlowThePoll(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
-		w.queue(450, terraformtest.Run{Status: "planned"})
+		w.Queue(450, agentsuite.Run{Status: "planned"})
 		provider := w.provider(terraform.AgentPoolConfig{})
-		w.demand(provider)
-		w.queue(1, terraformtest.Run{})
-		assert.Equal(w, 1, w.demand(provider).Waiting)
-		assert.Equal(w, 5+1, w.calls("list_runs"))
+		w.Demand(provider)
+		w.Queue(1, agentsuite.Run{})
+		assert.Equal(w, 1, w.Demand(provider).Waiting)
+		assert.Equal(w, 5+1, w.Calls("list_runs"))
 
 		// A service that refuses the filter is not asked for it again.
 		w.server.Inject(terraformtest.Fault{Operation: "list_runs", Status: http.StatusBadRequest, Times: 1})
 		_, _ = provider.Demand(w.Context(), owner)
-		assert.Equal(w, 1, w.demand(provider).Waiting)
-		assert.Equal(w, 5+1+1+5, w.calls("list_runs"))
+		assert.Equal(w, 1, w.Demand(provider).Waiting)
+		assert.Equal(w, 5+1+1+5, w.Calls("list_runs"))
 	})
 }
 
 func TestDemandKeepsItsDeadlineWhileTheRunsTakeMinutesToRead(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
-		w.config.PollInterval = 30 * time.Second
-		w.queue(450, terraformtest.Run{})
+		w.Config.PollInterval = 30 * time.Second
+		w.Queue(450, agentsuite.Run{})
 		provider := w.provider(terraform.AgentPoolConfig{})
-		w.watch(provider, func(runner.ProviderNews) {})
+		w.Watch(provider, func(runner.ProviderNews) {})
 		time.Sleep(4 * time.Minute)
 		ctx, cancel := context.WithTimeout(w.Context(), time.Second)
 		defer cancel()
@@ -99,26 +69,12 @@ func TestDemandKeepsItsDeadlineWhileTheRunsTakeMinutesToRead(t *testing.T) {
 	})
 }
 
-func TestOtherPeoplesAgentsServeTheirShare(t *testing.T) {
-	inWorld(t, terraformtest.Config{}, func(w *world) {
-		w.queue(1, terraformtest.Run{Hold: true})
-		w.startAgent("busy")
-		w.startAgent("")
-		w.queue(3, terraformtest.Run{Status: "plan_queued"})
-		provider := w.provider(terraform.AgentPoolConfig{})
-		assert.Equal(w, runner.Demand{Waiting: 2}, w.demand(provider))
-
-		time.Sleep(3 * time.Minute)
-		assert.Equal(w, runner.Demand{Waiting: 3}, w.demand(provider), "an idle agent that leaves runs waiting does not accept them")
-	})
-}
-
 func TestABusyAgentCountsWhereNoRunIsListed(t *testing.T) {
 	// This release lists no speculative plan, as none lists a health assessment.
 	inWorld(t, terraformtest.Config{EnterpriseVersion: "v202408-1"}, func(w *world) {
-		w.queue(1, terraformtest.Run{PlanOnly: true, Hold: true})
-		w.startAgent(owner.NewName())
-		assert.Equal(w, runner.Demand{Running: 1}, w.demand(w.provider(terraform.AgentPoolConfig{})))
+		w.Queue(1, agentsuite.Run{PlanOnly: true, Hold: true})
+		w.StartAgent(owner.NewName())
+		assert.Equal(w, runner.Demand{Running: 1}, w.Demand(w.provider(terraform.AgentPoolConfig{})))
 	})
 }
 
@@ -128,16 +84,16 @@ func TestOnlyOldEnterpriseFallsBackToWorkspaces(t *testing.T) {
 		waiting         int
 	}{{"v202408-1", "v202408-1", 2}, {"v202101-1", "", 2}, {"v202409-1", "v202409-1", 3}, {"1.0.1", "", 3}, {"1.1.0", "1.1.0", 3}} {
 		inWorld(t, terraformtest.Config{EnterpriseVersion: test.version, AgentPools: []string{infra, "other"}}, func(w *world) {
-			w.rewrite(func(_ *http.Request, header http.Header, body string) string {
+			w.Rewrite(func(_ *http.Request, header http.Header, body string) string {
 				header.Set("X-TFE-Version", test.stated)
 				return body
 			})
-			w.queue(2, terraformtest.Run{})
-			w.queue(1, terraformtest.Run{PlanOnly: true})
-			w.queue(1, terraformtest.Run{Status: "applying"})
-			w.queue(1, terraformtest.Run{Status: "planned"})
-			w.queue(1, terraformtest.Run{AgentPool: "other"})
-			assert.Equal(w, runner.Demand{Waiting: test.waiting, Running: 1}, w.demand(w.provider(terraform.AgentPoolConfig{})), test.version)
+			w.Queue(2, agentsuite.Run{})
+			w.Queue(1, agentsuite.Run{PlanOnly: true})
+			w.Queue(1, agentsuite.Run{Status: "applying"})
+			w.Queue(1, agentsuite.Run{Status: "planned"})
+			w.Queue(1, agentsuite.Run{AgentPool: "other"})
+			assert.Equal(w, runner.Demand{Waiting: test.waiting, Running: 1}, w.Demand(w.provider(terraform.AgentPoolConfig{})), test.version)
 		})
 	}
 }
@@ -154,13 +110,13 @@ func TestTenPoolsShareOneBudgetAndEachSeesItsOwnRuns(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			names := poolNames(10)
 			inWorld(t, terraformtest.Config{AgentPools: names, Latency: 80 * time.Millisecond}, func(w *world) {
-				w.rewrite(func(_ *http.Request, _ http.Header, body string) string {
+				w.Rewrite(func(_ *http.Request, _ http.Header, body string) string {
 					return strings.ReplaceAll(body, `"agent-pool"`, relationship)
 				})
-				client, waiting := w.client(), make([]atomic.Int64, len(names))
+				client, waiting := w.Client(), make([]atomic.Int64, len(names))
 				for i, name := range names {
-					w.queue(i, terraformtest.Run{AgentPool: name})
-					w.watch(w.providerOf(client, terraform.AgentPoolConfig{Name: name}), func(news runner.ProviderNews) {
+					w.Queue(i, agentsuite.Run{AgentPool: name})
+					w.Watch(client(agentsuite.PoolConfig{Name: name}), func(news runner.ProviderNews) {
 						if assert.NoError(w, news.Problem) {
 							waiting[i].Store(int64(news.Demand.Waiting))
 						}
@@ -174,4 +130,23 @@ func TestTenPoolsShareOneBudgetAndEachSeesItsOwnRuns(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOldEnterpriseConforms(t *testing.T) {
+	runnertest.TestProvider(t, runnertest.ProviderSuite{Synctest: true, New: func(t *testing.T, _ runner.Owner) runnertest.Service {
+		return newWorld(t, terraformtest.Config{
+			EnterpriseVersion: "v202301-1", UnknownAfter: 10 * time.Second, RequestsPerSecond: 100, Latency: 20 * time.Millisecond,
+		}).Conformance(agentsuite.PoolConfig{})
+	}})
+}
+
+func TestARunOfUnknownStatusIsStillSeenBehindAPageOfParkedRuns(t *testing.T) {
+	inWorld(t, terraformtest.Config{}, func(w *world) {
+		w.Queue(2, agentsuite.Run{Status: "pondering"})
+		w.Queue(120, agentsuite.Run{Status: "planned"})
+		provider := w.provider(terraform.AgentPoolConfig{})
+		for range 3 {
+			assert.Equal(w, 2, w.Demand(provider).Waiting)
+		}
+	})
 }

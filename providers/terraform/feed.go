@@ -10,7 +10,9 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/runnerkit/runnerkit/internal/shared"
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/jsonapi"
 )
 
 // runFeed reads the runs of all of a client's pools with one request, so that ten
@@ -19,7 +21,7 @@ type runFeed struct {
 	client *Client
 	// limiter is the run list's budget.
 	limiter *rate.Limiter
-	all     *agentpool.Shared[queues]
+	all     shared.Value[queues]
 
 	mu      sync.Mutex
 	members map[*service]member
@@ -35,7 +37,7 @@ type runFeed struct {
 
 // member is a pool that has asked for its runs of late.
 type member struct {
-	pool    poolModel
+	pool    agentPool
 	askedAt time.Time
 }
 
@@ -49,11 +51,11 @@ func newRunFeed(client *Client) *runFeed {
 		client: client, limiter: rate.NewLimiter(rate.Every(client.config.PollInterval), 1),
 		members: map[*service]member{},
 	}
-	f.all = agentpool.NewShared(f.paceTogether, func(ctx context.Context) (queues, error) { return f.read(ctx, f.memberPools()) })
+	f.all.Pace = f.paceTogether
 	return f
 }
 
-func (f *runFeed) pace(ctx context.Context) error { return agentpool.Wait(ctx, f.limiter) }
+func (f *runFeed) pace(ctx context.Context) error { return jsonapi.Wait(ctx, f.limiter) }
 
 // paceTogether sends away the callers that were already in line when a read failed to name pools.
 func (f *runFeed) paceTogether(ctx context.Context) error {
@@ -70,17 +72,17 @@ func (f *runFeed) apart() bool {
 }
 
 // queue returns the count of the runs of pool, which is s's.
-func (f *runFeed) queue(ctx context.Context, s *service, pool poolModel, maxAge time.Duration) (agentpool.Queue, error) {
+func (f *runFeed) queue(ctx context.Context, s *service, pool agentPool, maxAge time.Duration) (agentpool.Queue, error) {
 	f.mu.Lock()
 	f.members[s] = member{pool: pool, askedAt: time.Now()}
 	f.mu.Unlock()
 	for {
-		source := f.all
+		source, pools := &f.all, f.memberPools
 		if f.apart() {
-			source = s.ownRuns
+			source, pools = &s.ownRuns, func() []agentPool { return []agentPool{pool} }
 		}
-		counts, at, err := source.Get(ctx, maxAge)
-		if queue, covered := counts[pool.ID]; covered {
+		counts, at, err := source.Get(ctx, maxAge, func(ctx context.Context) (queues, error) { return f.read(ctx, pools()) })
+		if queue, covered := counts[pool.id]; covered {
 			queue.At = at
 			return queue, nil
 		}
@@ -95,21 +97,13 @@ func (f *runFeed) queue(ctx context.Context, s *service, pool poolModel, maxAge 
 	}
 }
 
-// readOwn reads the runs of s's pool alone.
-func (f *runFeed) readOwn(ctx context.Context, s *service) (queues, error) {
-	f.mu.Lock()
-	pool := f.members[s].pool
-	f.mu.Unlock()
-	return f.read(ctx, []poolModel{pool})
-}
-
 // memberPools returns the pools to read, and forgets those that have stopped asking.
-func (f *runFeed) memberPools() []poolModel {
+func (f *runFeed) memberPools() []agentPool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	life := agentpool.PollTimeout + 2*f.client.config.IdlePollInterval
 	maps.DeleteFunc(f.members, func(_ *service, m member) bool { return time.Since(m.askedAt) > life })
-	var pools []poolModel
+	var pools []agentPool
 	for _, m := range f.members {
 		if !slices.Contains(pools, m.pool) {
 			pools = append(pools, m.pool)

@@ -17,29 +17,10 @@ func TestJobsAreReadFromEveryFormOfLog(t *testing.T) {
 	} {
 		job, ok := jobOf(line)
 		assert.True(t, ok, line)
-		assert.Equal(t, runner.Job{ID: "run-Ff6/plan", Name: "plan", Workflow: "run-Ff6"}, job)
+		assert.Equal(t, runner.Job{ID: "run-Ff6/plan", Name: "plan", Workflow: "run-Ff6", RunID: "run-Ff6"}, job)
 	}
 	for _, line := range []string{"core: Waiting for next job", "Job received", "terraform: job_type=plan job_id=run-Ff6"} {
 		_, ok := jobOf(line)
 		assert.False(t, ok, line)
-	}
-}
-
-func TestAJobsResultIsThatOfItsStage(t *testing.T) {
-	for _, test := range []struct {
-		run   stagedRunModel
-		stage string
-		want  runner.Result
-	}{
-		{stagedRunModel{Status: "errored", Plan: &planModel{Status: "finished"}}, "plan", runner.ResultSucceeded},
-		{stagedRunModel{Status: "errored", Apply: &applyModel{Status: "errored"}}, "apply", runner.ResultFailed},
-		{stagedRunModel{Status: "planning", Plan: &planModel{Status: "running"}}, "plan", ""},
-		{stagedRunModel{Status: "errored", Apply: &applyModel{Status: "unreachable"}}, "apply", runner.ResultUnknown},
-		{stagedRunModel{Status: "errored", Plan: &planModel{}}, "plan", runner.ResultFailed},
-		{stagedRunModel{Status: "applying"}, "plan", runner.ResultSucceeded},
-		{stagedRunModel{Status: "applying"}, "apply", ""},
-		{stagedRunModel{Status: "force_canceled"}, "apply", runner.ResultCancelled},
-	} {
-		assert.Equal(t, test.want, test.run.result(test.stage), "%+v", test)
 	}
 }

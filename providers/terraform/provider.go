@@ -38,8 +38,7 @@ func (c *Client) NewAgentPool(config AgentPoolConfig) (*Provider, error) {
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	s := &service{client: c, pool: c.locate(config)}
-	s.ownRuns = agentpool.NewShared(c.runs.pace, func(ctx context.Context) (queues, error) { return c.runs.readOwn(ctx, s) })
+	s := newService(c, config)
 	core := agentpool.New(agentpool.Config{
 		Service: s,
 		Info: runner.ProviderInfo{
@@ -51,12 +50,12 @@ func (c *Client) NewAgentPool(config AgentPoolConfig) (*Provider, error) {
 				// An update would be downloaded at every start, and the tag would pin nothing.
 				Env: map[string]string{"TFC_ADDRESS": c.url.String(), "TFC_AGENT_AUTO_UPDATE": "disabled"},
 			},
-			Checker: s, Meter: c.api.meter,
+			Checker: s, Meter: c.meter,
 		},
 		Template:    agentTemplate,
 		SharedToken: config.SharedToken, RotateAfter: config.RotateAfter,
 		BusyInterval: c.config.PollInterval, IdleInterval: c.config.IdlePollInterval,
-		JobOf: jobOf, Rules: startRules, Logger: c.config.Logger,
+		JobOf: jobOf, Ready: readyLine, Debug: debugLine, Rules: startRules, Logger: c.config.Logger,
 	})
 	s.wake = core.Wake
 	return &Provider{core: core}, nil

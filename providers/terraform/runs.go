@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
+	"github.com/runnerkit/runnerkit/providers/internal/jsonapi"
 	"github.com/runnerkit/runnerkit/providers/internal/transport"
 )
 
@@ -21,49 +23,50 @@ func (e edition) lacksRunList() bool {
 }
 
 // read counts the runs of pools. The caller has waited for one turn of the budget.
-func (f *runFeed) read(ctx context.Context, pools []poolModel) (queues, error) {
-	edition, _, err := f.client.api.edition.Get(ctx, refreshInterval)
+func (f *runFeed) read(ctx context.Context, pools []agentPool) (queues, error) {
+	edition, err := f.client.edition(ctx, refreshInterval)
 	if err != nil {
 		return nil, err
 	}
-	counts := queues{}
+	byPool := map[string][]agentpool.Run{}
 	for _, pool := range pools {
-		counts[pool.ID] = agentpool.Queue{}
+		byPool[pool.id] = nil
 	}
-	if !edition.lacksRunList() {
-		err := f.countRuns(ctx, pools, counts)
+	fallBack := edition.lacksRunList()
+	if !fallBack {
+		err = f.sortRuns(ctx, pools, byPool)
 		// The oldest releases state no version.
-		if agentpool.StatusOf(err) != http.StatusNotFound || !edition.enterprise || edition.version != "" {
-			return counts, err
-		}
+		fallBack = jsonapi.StatusOf(err) == http.StatusNotFound && edition.enterprise && edition.version == ""
 	}
-	f.client.warner.Warn("this Terraform Enterprise has no run list, so speculative plans start no agent", "version", transport.Clean(edition.version))
-	return counts, f.countWorkspaces(ctx, counts)
+	if fallBack {
+		f.client.warner.Warn("this Terraform Enterprise has no run list, so speculative plans start no agent", "version", transport.Clean(edition.version))
+		err = f.sortCurrentRuns(ctx, byPool)
+	}
+	counts := queues{}
+	for pool, runs := range byPool {
+		counts[pool] = f.client.runs.Queue(runs)
+	}
+	return counts, err
 }
 
-func (f *runFeed) countRuns(ctx context.Context, pools []poolModel, counts queues) error {
+// sortRuns adds each run that counts to its pool.
+func (f *runFeed) sortRuns(ctx context.Context, pools []agentPool, byPool map[string][]agentpool.Run) error {
 	runs, err := f.listRuns(ctx, pools)
-	if err != nil {
-		return err
-	}
-	// A run that moves to the next page while the list is read is on both.
-	seen := make(map[string]bool, len(runs))
 	for _, run := range runs {
-		need := needs.Of(run.Status, f.client.warner)
-		if seen[run.ID] || need == needsNone {
+		if f.client.runs.Need(run.Attributes.Status) == needsNone {
 			continue
 		}
-		seen[run.ID] = true
-		pool := pools[0].ID
+		pool := pools[0].id
 		if len(pools) > 1 {
-			if pool = run.poolID(); !counts.covers(pool) {
-				f.readApart(run.ID)
-				return errUnattributed
-			}
+			pool = run.Related("workspace").Related("agent-pool").ID
 		}
-		counts.add(pool, need)
+		if _, known := byPool[pool]; !known {
+			f.readApart(run.ID)
+			return errUnattributed
+		}
+		byPool[pool] = append(byPool[pool], run)
 	}
-	return nil
+	return err
 }
 
 func (f *runFeed) readApart(runID string) {
@@ -75,16 +78,13 @@ func (f *runFeed) readApart(runID string) {
 
 // listRuns lists the open runs of pools. Each page costs a turn, so runs that wait
 // for a person are left out if they would fill pages.
-func (f *runFeed) listRuns(ctx context.Context, pools []poolModel) ([]*runModel, error) {
+func (f *runFeed) listRuns(ctx context.Context, pools []agentPool) ([]agentpool.Run, error) {
 	var names []string
 	for _, pool := range pools {
-		names = append(names, pool.Name)
+		names = append(names, pool.name)
 	}
 	slices.Sort(names)
-	query := url.Values{"filter[agent_pool_names]": {strings.Join(names, ",")}, "filter[status_group]": {"non_final"}}
-	if len(pools) > 1 {
-		query.Set("include", "workspace")
-	}
+	query := url.Values{"filter[agent_pool_names]": {strings.Join(names, ",")}, "filter[status_group]": {"non_final"}, "include": {"workspace"}}
 	f.mu.Lock()
 	narrow := !f.noFilter && time.Now().Before(f.narrowUntil)
 	f.mu.Unlock()
@@ -92,51 +92,41 @@ func (f *runFeed) listRuns(ctx context.Context, pools []poolModel) ([]*runModel,
 		query.Del("filter[status_group]")
 		query.Set("filter[status]", strings.Join(needs.Counted(), ","))
 	}
-	r := get("list_runs", f.client.organizationPath("runs"), query)
-	r.Budget = "runs"
-	runs, err := list[runModel](ctx, f.client.api, r, func() error { return f.pace(ctx) })
+	r := f.client.inOrganization("list_runs", "runs", query)
+	r.Budget, r.Pace = "runs", f.pace
+	runs, err := jsonapi.List[agentpool.RunAttributes](ctx, f.client.api, "runs", r)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if status := agentpool.StatusOf(err); narrow && (status == http.StatusBadRequest || status == http.StatusUnprocessableEntity) {
+	if narrow && jsonapi.Malformed(err) {
 		f.noFilter = true
 	}
-	unknown := slices.ContainsFunc(runs, func(run *runModel) bool { _, known := needs[run.Status]; return !known })
-	if !narrow && len(runs) > agentpool.PageSize && !unknown {
+	unknown := slices.ContainsFunc(runs, func(run agentpool.Run) bool { _, known := needs[run.Attributes.Status]; return !known })
+	if !narrow && len(runs) > jsonapi.PageSize && !unknown {
 		f.narrowUntil = time.Now().Add(refreshInterval)
 	}
 	return runs, err
 }
 
-// countWorkspaces counts current runs, which speculative plans never are.
-func (f *runFeed) countWorkspaces(ctx context.Context, counts queues) error {
+// sortCurrentRuns adds each workspace's current run, which a speculative plan never is, to its pool.
+func (f *runFeed) sortCurrentRuns(ctx context.Context, byPool map[string][]agentpool.Run) error {
 	query := url.Values{"filter[current-run][status]": {oldStatuses}, "include": {"current_run"}}
-	workspaces, err := list[activeWorkspaceModel](ctx, f.client.api, get("list_workspaces", f.client.organizationPath("workspaces"), query), nil)
-	seen := make(map[string]bool, len(workspaces))
+	workspaces, err := jsonapi.List[struct{}](ctx, f.client.api, "workspaces", f.client.inOrganization("list_workspaces", "workspaces", query))
 	for _, workspace := range workspaces {
-		if seen[workspace.ID] || workspace.AgentPool == nil || !counts.covers(workspace.AgentPool.ID) {
-			continue
+		pool, current := workspace.Related("agent-pool").ID, workspace.Related("current-run")
+		if runs, known := byPool[pool]; known {
+			// The filter has said that a run counts, even if it was not included.
+			status := cmp.Or(current.Attributes.Status, "planning")
+			byPool[pool] = append(runs, agentpool.Run{ID: current.ID, Attributes: agentpool.RunAttributes{Status: status}})
 		}
-		seen[workspace.ID] = true
-		need := holdsAgent // The filter has said that it counts.
-		if run := workspace.CurrentRun; run != nil && run.Status != "" {
-			need = needs.Of(run.Status, f.client.warner)
-		}
-		counts.add(workspace.AgentPool.ID, need)
 	}
 	return err
 }
 
-func (r *runModel) poolID() string {
-	if r.Workspace == nil || r.Workspace.AgentPool == nil {
+func (c *Client) runURL(run agentpool.Run) string {
+	workspace := run.Related("workspace").Attributes.Name
+	if workspace == "" {
 		return ""
 	}
-	return r.Workspace.AgentPool.ID
+	return c.url.JoinPath("app", c.config.Organization, "workspaces", url.PathEscape(workspace), "runs", url.PathEscape(run.ID)).String()
 }
-
-func (q queues) covers(pool string) bool {
-	_, covered := q[pool]
-	return covered
-}
-
-func (q queues) add(pool string, need agentpool.Need) { q[pool] = q[pool].With(need) }

@@ -2,82 +2,68 @@ package terraform
 
 import (
 	"context"
-	"net/http"
 	"net/url"
 	"time"
 
-	tfe "github.com/hashicorp/go-tfe"
-
+	"github.com/runnerkit/runnerkit/internal/shared"
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool"
-	"github.com/runnerkit/runnerkit/providers/internal/transport"
-	"github.com/runnerkit/runnerkit/registration"
-	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/providers/internal/jsonapi"
 )
 
 // service implements [agentpool.Service] for one agent pool.
 type service struct {
+	agentpool.API
 	client  *Client
-	pool    *agentpool.Locator[*poolModel]
-	ownRuns *agentpool.Shared[queues]
+	pool    *agentpool.Locator[agentPool]
+	ownRuns shared.Value[queues]
 	wake    func()
 }
 
-func (s *service) Agents(ctx context.Context) (agents []agentpool.Agent, err error) {
-	err = s.inPool(ctx, "agents", func(path string) error {
-		// Oldest first, so that an agent that joins meanwhile shifts no page.
-		records, err := list[agentModel](ctx, s.client.api, get("list_agents", path, url.Values{"sort": {"created-at"}}), nil)
-		for _, record := range records {
-			agents = append(agents, s.agent(record))
-		}
-		return err
-	})
-	return agents, err
+type agentPool struct{ id, name string }
+
+func (p agentPool) Identity() (id, name string) { return p.id, p.name }
+
+type poolAttributes struct {
+	Name      string `json:"name"`
+	OpenToAll bool   `json:"organization-scoped"`
 }
 
-func (s *service) agent(record *agentModel) agentpool.Agent {
-	agent := agentpool.Agent{ID: record.ID, Name: record.Name}
-	switch record.Status {
-	case "idle":
-		agent.Presence = runner.PresenceIdle
-	case "busy":
-		agent.Presence = runner.PresenceBusy
-	case "unknown", "errored", "exited":
-		agent.Presence, agent.Detail = runner.PresenceOffline, "the agent's status is "+record.Status
-	default:
-		agent.Presence = runner.PresenceOnline
-		s.client.warner.Warn("an agent has an unknown status, and is taken to be alive", "status", transport.Clean(record.Status))
+func newService(c *Client, config AgentPoolConfig) *service {
+	pool := &agentpool.Locator[agentPool]{
+		Name: config.Name, Pools: c.agentPools, MaxAge: refreshInterval, Scope: "the organization " + c.config.Organization, Logger: c.config.Logger,
+		Hint: "Check the agent pool's name and the token's permission Manage Agent Pools, or ask for the pool to be created.",
 	}
-	return agent
-}
-
-func (s *service) DeleteAgent(ctx context.Context, id string) error {
-	return s.client.api.remove(ctx, "delete_agent", "agents", id)
-}
-
-func (s *service) Tokens(ctx context.Context) (tokens []agentpool.Token, err error) {
-	err = s.inPool(ctx, "authentication-tokens", func(path string) error {
-		records, err := list[tokenModel](ctx, s.client.api, get("list_tokens", path, nil), nil)
-		for _, record := range records {
-			tokens = append(tokens, agentpool.Token{ID: record.ID, Description: record.Description, Used: record.LastUsedAt != ""})
+	if config.Create {
+		pool.Create = func(ctx context.Context) error {
+			r := c.inOrganization("create_pool", "agent-pools", nil)
+			_, err := jsonapi.Create(ctx, c.api, "agent-pools", r, poolAttributes{Name: config.Name, OpenToAll: true})
+			return err
 		}
-		return err
-	})
-	return tokens, err
+	}
+	return &service{client: c, pool: pool, ownRuns: shared.Value[queues]{Pace: c.feed.pace}, API: agentpool.API{
+		Client: c.api, InPool: pool.In, Runs: c.runs, TokenKind: "authentication-tokens",
+		AgentList: func(pool string) (string, url.Values) {
+			return "agent-pools/" + url.PathEscape(pool) + "/agents", oldestFirst
+		},
+	}}
 }
 
-func (s *service) CreateToken(ctx context.Context, description string) (agentpool.Token, error) {
-	var record tokenModel
-	err := s.inPool(ctx, "authentication-tokens", func(path string) error {
-		return s.client.api.do(ctx, request{
-			Call:   transport.Call{Operation: "create_token"},
-			method: http.MethodPost, path: path, body: &tfe.AgentTokenCreateOptions{Description: &description},
-		}, &record)
-	})
-	return agentpool.Token{ID: record.ID, Secret: registration.NewSecret(record.Token)}, err
-}
+// oldestFirst orders a list so that what is made meanwhile shifts no page.
+var oldestFirst = url.Values{"sort": {"created-at"}}
 
-func (s *service) DeleteToken(ctx context.Context, id string) error {
-	return s.client.api.remove(ctx, "delete_token", "authentication-tokens", id)
+func (c *Client) agentPools(ctx context.Context, maxAge time.Duration) ([]agentPool, error) {
+	pools, _, err := c.pools.Get(ctx, maxAge, func(ctx context.Context) (pools []agentPool, err error) {
+		// The ping comes first, to tell a wrong URL from a missing right and to learn the rate limit.
+		if _, err := c.edition(ctx, refreshInterval); err != nil {
+			return nil, err
+		}
+		records, err := jsonapi.List[poolAttributes](ctx, c.api, "agent-pools", c.inOrganization("list_pools", "agent-pools", oldestFirst))
+		for _, record := range records {
+			pools = append(pools, agentPool{record.ID, record.Attributes.Name})
+		}
+		return pools, err
+	})
+	return pools, err
 }
 
 func (s *service) Queue(ctx context.Context, maxAge time.Duration) (agentpool.Queue, error) {
@@ -85,5 +71,5 @@ func (s *service) Queue(ctx context.Context, maxAge time.Duration) (agentpool.Qu
 	if err != nil {
 		return agentpool.Queue{}, err
 	}
-	return s.client.runs.queue(ctx, s, *pool, maxAge)
+	return s.client.feed.queue(ctx, s, pool, maxAge)
 }

@@ -42,6 +42,6 @@ func (c *Client) WebhookHandler(token registration.Source) http.Handler {
 			http.Error(w, "the signature is wrong", http.StatusUnauthorized)
 			return
 		}
-		c.runs.wake()
+		c.feed.wake()
 	})
 }

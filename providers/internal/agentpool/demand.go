@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/retry"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -38,7 +39,7 @@ func (p *Provider) Demand(ctx context.Context, owner runner.Owner) (runner.Deman
 	if err != nil {
 		return runner.Demand{}, err
 	}
-	agents, _, err := p.agents.Get(ctx, 0)
+	agents, _, err := p.agents.Get(ctx, 0, p.readAgents)
 	if err != nil {
 		return runner.Demand{}, err
 	}
@@ -91,7 +92,7 @@ func (p *Provider) demand(owner runner.Owner, queue Queue, agents []Agent) runne
 	} else if p.unofferedSince = cmp.Or(p.unofferedSince, time.Now()); time.Since(p.unofferedSince) < offerPatience {
 		waiting = 0
 	}
-	return runner.Demand{Waiting: waiting, Running: max(ours, queue.Running-onTasks-others-dead), Bound: bound}
+	return runner.Demand{Waiting: waiting, Running: max(ours, queue.Running-onTasks-others-dead), Bound: bound, Queue: slices.Clone(queue.Jobs)}
 }
 
 // awaitsOffer reports whether runs wait whose tasks have not come.
@@ -103,7 +104,7 @@ func (p *Provider) awaitsOffer() bool {
 
 // hasAgents reports whether owner has an agent that is starting or was last seen alive.
 func (p *Provider) hasAgents(owner runner.Owner) bool {
-	agents := p.agents.Last()
+	agents, _ := p.agents.Last()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, m := range p.runners {
@@ -125,7 +126,7 @@ func (p *Provider) Wake() {
 // Watch implements [runner.ProviderWatcher] by polling.
 func (p *Provider) Watch(ctx context.Context, req runner.WatchRequest, report func(runner.ProviderNews)) error {
 	var briskUntil time.Time
-	var backoff time.Duration
+	pauses := retry.New(p.config.BusyInterval, maxBackoff)
 	maxAge := p.config.BusyInterval
 	for {
 		p.mu.Lock()
@@ -146,13 +147,12 @@ func (p *Provider) Watch(ctx context.Context, req runner.WatchRequest, report fu
 		// Counted from the read, so that the pools which share it also share the next.
 		wait := time.Until(readAt.Add(maxAge))
 		if news.Demand == nil {
-			backoff = min(max(2*backoff, p.config.BusyInterval), maxBackoff)
-			wait = backoff
+			wait = pauses.Next()
 			if limited, ok := errors.AsType[*runner.Error](news.Problem); ok && !limited.RetryAt.IsZero() {
 				wait = max(time.Until(limited.RetryAt), p.config.BusyInterval)
 			}
 		} else {
-			backoff = 0
+			pauses.Reset()
 		}
 		select {
 		case <-ctx.Done():
@@ -181,7 +181,7 @@ func (p *Provider) poll(ctx context.Context, owner runner.Owner, maxAge time.Dur
 	var agents []Agent
 	if queue.Waiting+queue.Running > 0 || p.hasAgents(owner) {
 		var err error
-		if agents, _, err = p.agents.Get(ctx, 0); err != nil {
+		if agents, _, err = p.agents.Get(ctx, 0, p.readAgents); err != nil {
 			news.Problem = err
 			return news, queue.At
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/runnerkit/runnerkit/internal/timers"
+	"github.com/runnerkit/runnerkit/internal/retry"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -74,11 +74,11 @@ func (p *Provider) Follow(ctx context.Context, r runner.Runner) {
 		return
 	}
 	// A stream can break while its agent lives on, so it is opened again.
-	for pause := time.Second; ; pause = min(2*pause, 5*time.Minute) {
+	for pauses := retry.New(time.Second, 5*time.Minute); ; {
 		if err := p.readLog(ctx, r, m, true); err != nil && ctx.Err() == nil {
 			p.config.Logger.Debug("cannot follow an agent's log", "runner", r.Name, "error", err)
 		}
-		if !timers.Sleep(ctx, pause) {
+		if !pauses.Sleep(ctx) {
 			return
 		}
 	}
@@ -166,7 +166,8 @@ func (p *Provider) reportOutcomes(ctx context.Context, owner runner.Owner, polle
 	}
 	report(runner.ProviderNews{Outcomes: outcomes, Problem: polled.Problem})
 	// Agents that have gone on to another job can now show it.
-	report(runner.ProviderNews{Registrations: p.registrations(owner, p.agents.Last(), nil), Problem: polled.Problem})
+	agents, _ := p.agents.Last()
+	report(runner.ProviderNews{Registrations: p.registrations(owner, agents, nil), Problem: polled.Problem})
 }
 
 // settle returns the outcomes of the jobs that agents have finished and outlived.
@@ -202,7 +203,9 @@ func (p *Provider) ask(ctx context.Context, name string, m *memory, job *openJob
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err != nil || outcome.Result == "" {
-		if !errors.Is(err, runner.ErrRateLimited) {
+		// An agent that is listed as idle does not end a job that its run shows under way.
+		stillRuns := errors.Is(err, ErrRunning) && slices.Index(m.open, job) == len(m.open)-1
+		if !stillRuns && !errors.Is(err, runner.ErrRateLimited) {
 			job.asks++
 		}
 		if job.asks < maxAsks {
@@ -214,4 +217,32 @@ func (p *Provider) ask(ctx context.Context, name string, m *memory, job *openJob
 	m.open = slices.DeleteFunc(m.open, func(open *openJob) bool { return open == job })
 	m.last = &outcome
 	return &outcome
+}
+
+// runningJob returns the last job in an agent's log if a fresh read shows it under
+// way, unless agents has that agent as offline: the service has then let go of it.
+func (p *Provider) runningJob(ctx context.Context, name string, agents []Agent) (runner.Job, error) {
+	var job runner.Job
+	p.mu.Lock()
+	if m := p.runners[name]; m != nil && len(m.open) > 0 {
+		job = m.open[len(m.open)-1].job
+	}
+	p.mu.Unlock()
+	if job.ID == "" || presenceOf(name, agents) == runner.PresenceOffline {
+		return runner.Job{}, nil
+	}
+	if _, err := p.config.Service.Outcome(ctx, job); !errors.Is(err, ErrRunning) {
+		return runner.Job{}, err
+	}
+	return job, nil
+}
+
+// presenceOf returns the liveliest presence among an agent's records, or zero if it has none.
+func presenceOf(name string, agents []Agent) (presence runner.Presence) {
+	for _, agent := range agents {
+		if agent.Name == name {
+			presence = max(presence, agent.Presence)
+		}
+	}
+	return presence
 }

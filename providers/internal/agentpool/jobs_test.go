@@ -19,8 +19,6 @@ type outcomes struct {
 	asked []string
 }
 
-func (o *outcomes) Tokens(context.Context) ([]Token, error) { return nil, nil }
-
 func (o *outcomes) Outcome(_ context.Context, job runner.Job) (runner.Outcome, error) {
 	o.asked = append(o.asked, job.ID)
 	if strings.HasPrefix(job.ID, "bad") {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/runnerkit/runnerkit/providers/internal/jsonapi"
 	"github.com/runnerkit/runnerkit/providers/internal/transport"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -23,7 +24,7 @@ type Locator[P Pool] struct {
 	// Name is the pool's name or ID.
 	Name string
 	// Pools lists all that the token sees, and MaxAge is how long a list is believed.
-	Pools  *Shared[[]P]
+	Pools  func(ctx context.Context, maxAge time.Duration) ([]P, error)
 	MaxAge time.Duration
 	// Create, if not nil, makes the pool.
 	Create func(ctx context.Context) error
@@ -43,7 +44,7 @@ type Locator[P Pool] struct {
 // Find returns the pool from a list of at most maxAge, or [ErrNoPool].
 func (l *Locator[P]) Find(ctx context.Context, maxAge time.Duration) (P, error) {
 	var none, found P
-	pools, _, err := l.Pools.Get(ctx, maxAge)
+	pools, err := l.Pools(ctx, maxAge)
 	if err != nil {
 		return none, err
 	}
@@ -116,10 +117,10 @@ func (l *Locator[P]) In(ctx context.Context, call func(id string) error) error {
 	}
 	id, _ := pool.Identity()
 	refusal := call(id)
-	if StatusOf(refusal) != http.StatusNotFound {
+	if jsonapi.StatusOf(refusal) != http.StatusNotFound {
 		return refusal
 	}
-	if _, _, err := l.Pools.Get(ctx, 0); err != nil {
+	if _, err := l.Pools(ctx, 0); err != nil {
 		return err
 	}
 	if pool, err = l.Get(ctx); err != nil {

@@ -8,14 +8,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/runnerkit/runnerkit/internal/shared"
+	"github.com/runnerkit/runnerkit/providers/internal/jsonapi"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
 // Provider implements [runner.Provider] on a [Service].
 type Provider struct {
 	config Config
-	agents *Shared[[]Agent]
-	tokens *Shared[[]Token]
+	agents shared.Value[[]Agent]
+	tokens shared.Value[[]Token]
 
 	mu        sync.Mutex
 	runners   map[string]*memory
@@ -49,19 +51,14 @@ type memory struct {
 
 // New returns a Provider. It does no I/O.
 func New(config Config) *Provider {
-	p := &Provider{
-		config: config, runners: map[string]*memory{}, rings: map[runner.Owner]*ring{}, woken: make(chan struct{}),
-	}
-	p.agents = NewShared(nil, p.readAgents)
-	p.tokens = NewShared(nil, config.Service.Tokens)
-	return p
+	return &Provider{config: config, runners: map[string]*memory{}, rings: map[runner.Owner]*ring{}, woken: make(chan struct{})}
 }
 
 // Describe implements [runner.Provider].
 func (p *Provider) Describe() runner.ProviderInfo {
 	info := p.config.Info
 	info.Reusable = true
-	info.Watcher, info.Judge, info.Follower, info.Sweeper = p, p, p, p
+	info.Watcher, info.Judge, info.Follower, info.Sweeper, info.Output = p, p, p, p, p
 	return info
 }
 
@@ -157,6 +154,23 @@ func (p *Provider) List(ctx context.Context, owner runner.Owner) ([]runner.Regis
 
 // Lookup implements [runner.Provider].
 func (p *Provider) Lookup(ctx context.Context, r runner.Runner) (runner.Registration, error) {
+	found, err := p.find(ctx, r)
+	if r.Ended || found.Presence == runner.PresenceBusy || err != nil && !errors.Is(err, runner.ErrNotFound) {
+		return found, err
+	}
+	// The list may lag or skip an entry, so the job's own run is asked too.
+	agents, _ := p.agents.Last()
+	switch job, jobErr := p.runningJob(ctx, r.Name, agents); {
+	case jobErr != nil:
+		return runner.Registration{}, jobErr
+	case job.ID != "":
+		return runner.Registration{Name: r.Name, Presence: runner.PresenceBusy, Job: job}, nil
+	}
+	return found, err
+}
+
+// find returns r's registration as the lists have it.
+func (p *Provider) find(ctx context.Context, r runner.Runner) (runner.Registration, error) {
 	// Neither service finds a token by its description, so this lists too. An
 	// entry that shifts between pages is missed, hence the second look.
 	for range 2 {
@@ -178,22 +192,19 @@ func (p *Provider) Lookup(ctx context.Context, r runner.Runner) (runner.Registra
 		if i >= 0 && !r.Ended {
 			return withoutAgent(r.Name, tokens[i], r.WasOnline), nil
 		}
-		if len(agents) < PageSize && len(tokens) < PageSize {
+		if len(agents) < jsonapi.PageSize && len(tokens) < jsonapi.PageSize {
 			break
 		}
 	}
 	return runner.Registration{}, fmt.Errorf("agent %s: %w", r.Name, runner.ErrNotFound)
 }
 
-// PageSize is the number of entries that a [Service] asks for in one page.
-const PageSize = 100
-
 func (p *Provider) look(ctx context.Context, owner runner.Owner) ([]Agent, []Token, error) {
 	tokens, err := p.listTokens(ctx, owner, 0)
 	if err != nil {
 		return nil, nil, err
 	}
-	agents, _, err := p.agents.Get(ctx, 0)
+	agents, _, err := p.agents.Get(ctx, 0, p.readAgents)
 	return agents, tokens, err
 }
 
@@ -222,16 +233,16 @@ func (p *Provider) registrations(owner runner.Owner, agents []Agent, tokens []To
 		}
 		add(found)
 	}
-	shared := map[string]Token{}
+	sharedTokens := map[string]Token{}
 	for _, token := range tokens {
 		if name, ok := agentOf(owner, token); ok {
 			add(withoutAgent(name, token, p.runners[name] != nil && p.runners[name].wasOnline))
 		} else if isSharedBy(owner, token) {
-			shared[token.ID] = token
+			sharedTokens[token.ID] = token
 		}
 	}
 	for name, m := range p.runners {
-		if token, ok := shared[m.token.ID]; ok && !m.retired {
+		if token, ok := sharedTokens[m.token.ID]; ok && !m.retired {
 			add(withoutAgent(name, token, m.wasOnline))
 		}
 	}
@@ -243,7 +254,7 @@ const neverUsed = "the agent's token was never used"
 func withoutAgent(name string, token Token, wasOnline bool) runner.Registration {
 	switch {
 	case wasOnline:
-		return runner.Registration{Name: name, Presence: runner.PresenceOffline, Detail: "the agent has left the pool"}
+		return runner.Registration{Name: name, Presence: runner.PresenceOffline, Detail: "the agent is no longer listed in the pool"}
 	case token.Used:
 		return runner.Registration{
 			Name: name, Presence: runner.PresencePending, Detail: "the agent's token was used, but no agent of this name is in the pool",

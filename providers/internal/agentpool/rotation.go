@@ -1,6 +1,7 @@
 package agentpool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -142,7 +143,7 @@ func (p *Provider) credential(ctx context.Context, owner runner.Owner, hasAgents
 // listTokens lists the pool's tokens, and gives up owner's current one if a
 // person, or a Manager that had the lead meanwhile, has deleted it.
 func (p *Provider) listTokens(ctx context.Context, owner runner.Owner, maxAge time.Duration) ([]Token, error) {
-	tokens, at, err := p.tokens.Get(ctx, maxAge)
+	tokens, at, err := p.tokens.Get(ctx, maxAge, p.config.Service.Tokens)
 	if err != nil {
 		return nil, err
 	}
@@ -241,13 +242,16 @@ func (p *Provider) unused(req runner.SweepRequest, tokens []Token) []Token {
 func (p *Provider) tokensInUse(req runner.SweepRequest) (inUse map[string]bool, uncertain bool) {
 	inUse = map[string]bool{}
 	for _, r := range req.Runners {
-		if !r.Ended {
-			inUse[r.Instance.Labels.Credential] = true
-			uncertain = uncertain || r.Instance.Labels.Credential == "" && r.Instance.Phase == 0 && p.runners[r.Name] == nil
+		m := cmp.Or(p.runners[r.Name], &memory{})
+		// An instance that ended unseen may work on, until Retire has found otherwise.
+		if r.Ended && (r.Instance.Exit != nil || m.retired) {
+			continue
 		}
+		inUse[r.Instance.Labels.Credential] = true
+		uncertain = uncertain || r.Instance.Labels.Credential == "" && r.Instance.Phase == 0 && m.token.ID == ""
 	}
 	for _, m := range p.runners {
-		if !m.ended {
+		if !m.retired {
 			inUse[m.token.ID] = true
 		}
 	}

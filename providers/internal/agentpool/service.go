@@ -1,7 +1,7 @@
 // Package agentpool is the [runner.Provider] of services whose agents join a
 // pool with a token: HCP Terraform and Scalr. A vendor's package supplies a
-// [Service], which only translates; tokens, presence, demand and outcomes are
-// worked out here.
+// [Service], most of which is an [API], and which only translates. Tokens,
+// presence, demand and outcomes are worked out here.
 //
 // Such a service cannot drain an agent, refuses to delete a live one, and kills
 // the job of an agent whose token is deleted. So an agent is always signalled
@@ -23,6 +23,9 @@ import (
 // worked. The pool is gone with its tokens and agents, or hidden from the API token.
 var ErrNoPool = errors.New("no such agent pool")
 
+// ErrRunning is the answer of [Service.Outcome] for a job that an agent still works on.
+var ErrRunning = errors.New("the job still runs")
+
 // Service is one agent pool at a vendor. Its methods are called concurrently.
 // A list reads every page, or fails. No error is a [runner.ErrNotFound], since
 // these services also answer 404 for a missing right.
@@ -34,15 +37,17 @@ type Service interface {
 	DeleteAgent(ctx context.Context, id string) error
 	// Tokens lists the pool's tokens, whoever made them.
 	Tokens(ctx context.Context) ([]Token, error)
+	// Token reads a token of any pool. It returns the zero Token for a 404.
+	Token(ctx context.Context, id string) (Token, error)
 	// CreateToken makes a token with no expiry. It must not repeat the request.
 	CreateToken(ctx context.Context, description string) (Token, error)
 	// DeleteToken deletes a token of a pool that was just read. It returns nil for a 404.
 	DeleteToken(ctx context.Context, id string) error
 	// Queue counts the pool's runs, from a read that began less than maxAge ago,
-	// or after the call if maxAge is zero. See [Shared].
+	// or after the call if maxAge is zero.
 	Queue(ctx context.Context, maxAge time.Duration) (Queue, error)
 	// Outcome asks how a job that [Config.JobOf] returned has ended, and may add
-	// to its facts. Result is empty while the job still runs.
+	// to its facts. Result is empty if the service has yet to see the job begin.
 	Outcome(ctx context.Context, job runner.Job) (runner.Outcome, error)
 }
 
@@ -68,6 +73,8 @@ type Token struct {
 type Queue struct {
 	// Waiting runs need an agent now or soon; Running ones hold one.
 	Waiting, Running int
+	// Jobs names the oldest of the waiting runs. Callers must not change it.
+	Jobs []runner.QueuedJob
 	// Offered says that the service brings each job to [Provider.Offer], so that
 	// a waiting run without a task most likely has one on its way.
 	Offered bool
@@ -78,7 +85,7 @@ type Queue struct {
 // Config configures a [Provider].
 type Config struct {
 	Service Service
-	// Info gets its Watcher, Judge, Follower and Sweeper from the Provider.
+	// Info gets its Watcher, Judge, Follower, Sweeper and Output from the Provider.
 	Info runner.ProviderInfo
 	// Template returns what one agent needs to join with token.
 	Template func(req runner.RegisterRequest, token registration.Secret) runner.Template
@@ -92,6 +99,10 @@ type Config struct {
 	// JobOf reports the job that a line of an agent's log names. Many lines may
 	// name one job. Job.ID must differ between a run's plan and its apply.
 	JobOf func(line string) (runner.Job, bool)
+	// Ready is in the line with which an agent begins to wait for a job, and Debug
+	// matches the lines below the level info. Both are required.
+	Ready string
+	Debug *regexp.Regexp
 	// Rules explain the end of an agent that had no job. The first that matches wins.
 	Rules []Rule
 	// Logger is required.

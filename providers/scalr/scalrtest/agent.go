@@ -81,7 +81,7 @@ type logEntry struct {
 }
 
 func (l agentLog) write(entry logEntry) {
-	entry.Timestamp = time.Now().UTC().Format(time.RFC3339Nano)
+	entry.Timestamp = time.Now().UTC().Format("2006-01-02 15:04:05.000000")
 	if l.json {
 		_ = json.NewEncoder(l.out).Encode(entry)
 	} else {
@@ -89,7 +89,8 @@ func (l agentLog) write(entry logEntry) {
 	}
 }
 
-// say uses the real agent's words for a failed task and for one that is gone. The others are invented.
+// say uses the real agent's words when it is ready, for a failed task and for one that
+// is gone. The others are invented.
 func (l agentLog) say(event standin.Event) {
 	job := event.Job
 	say := func(level, text string) {
@@ -105,7 +106,7 @@ func (l agentLog) say(event standin.Event) {
 	case standin.Failed:
 		say("error", "The agent has failed: "+event.Err.Error())
 	case standin.Joined:
-		say("info", "The agent is connected.")
+		say("info", "Scalr agent is ready to receive tasks.")
 	case standin.JobBegan:
 		say("info", "The agent task is started.")
 		for _, line := range job.Output {

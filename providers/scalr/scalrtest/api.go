@@ -8,40 +8,26 @@ import (
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
 )
 
-type route struct {
-	operation, method, path string
-	needs                   Rights
-	handle                  http.HandlerFunc
-	parameters              []string
-}
-
-func (s *Server) routes() []route {
-	paged := func(more ...string) []string { return append(more, "page[number]", "page[size]") }
-	return []route{
-		{OpListPools, "GET", "agent-pools", ReadAgentPools, s.listPools, paged("filter[name]", "sort")},
-		{OpCreatePool, "POST", "agent-pools", ManageAgentPools, s.createPool, nil},
-		{OpReadPool, "GET", "agent-pools/{id}", ReadAgentPools, found(s.pool, read(s.renderPool)), nil},
-		{OpListTokens, "GET", "agent-pools/{id}/access-tokens", ReadAgentPools, found(s.pool, s.listTokens), paged("sort")},
-		{OpCreateToken, "POST", "agent-pools/{id}/access-tokens", ManageAgentPools, found(s.pool, s.createToken), nil},
-		{OpReadToken, "GET", "access-tokens/{id}", ReadAgentPools, found(s.world.Token, read(renderToken)), nil},
-		{OpDeleteToken, "DELETE", "access-tokens/{id}", ManageAgentPools, found(s.world.Token, s.deleteToken), nil},
-		{OpListAgents, "GET", "agents", ReadAgentPools, s.listAgents, paged("filter[agent-pool]", "filter[name]", "sort")},
-		{OpReadAgent, "GET", "agents/{id}", ReadAgentPools, found(s.world.Agent, read(renderAgent)), nil},
-		{OpDeleteAgent, "DELETE", "agents/{id}", ManageAgentPools, found(s.world.Agent, s.deleteAgent), nil},
-		{OpListRuns, "GET", "runs-queue", ReadRuns, s.listRuns, paged("filter[status]", "include")},
-		{OpReadRun, "GET", "runs/{id}", ReadRuns, found(s.runs.Run, s.readRun), []string{"include"}},
+func (s *Server) routes() []agentfake.Route[Rights] {
+	return []agentfake.Route[Rights]{
+		agentfake.NewRoute(OpListPools, "GET", "agent-pools", ReadAgentPools, s.listPools, agentfake.Paged("filter[name]", "sort")),
+		agentfake.NewRoute(OpCreatePool, "POST", "agent-pools", ManageAgentPools, s.createPool, nil),
+		agentfake.NewRoute(OpReadPool, "GET", "agent-pools/{id}", ReadAgentPools, found(s.fake.Pool, agentfake.Reader(s.renderPool)), nil),
+		agentfake.NewRoute(OpListTokens, "GET", "agent-pools/{id}/access-tokens", ReadAgentPools, found(s.fake.Pool, s.listTokens), agentfake.Paged("sort")),
+		agentfake.NewRoute(OpCreateToken, "POST", "agent-pools/{id}/access-tokens", ManageAgentPools, found(s.fake.Pool, s.createToken), nil),
+		agentfake.NewRoute(OpReadToken, "GET", "access-tokens/{id}", ReadAgentPools, found(s.fake.World.Token, agentfake.Reader(s.renderToken)), nil),
+		agentfake.NewRoute(OpDeleteToken, "DELETE", "access-tokens/{id}", ManageAgentPools, found(s.fake.World.Token, s.fake.DeleteToken), nil),
+		agentfake.NewRoute(OpListAgents, "GET", "agents", ReadAgentPools, s.listAgents, agentfake.Paged("filter[agent-pool]", "filter[name]", "sort")),
+		agentfake.NewRoute(OpReadAgent, "GET", "agents/{id}", ReadAgentPools, found(s.fake.World.Agent, agentfake.Reader(s.renderAgent)), nil),
+		agentfake.NewRoute(OpDeleteAgent, "DELETE", "agents/{id}", ManageAgentPools, found(s.fake.World.Agent, s.fake.DeleteAgent(http.StatusConflict)), nil),
+		agentfake.NewRoute(OpListRuns, "GET", "runs-queue", ReadRuns, s.listRuns, agentfake.Paged("filter[status]", "include")),
+		agentfake.NewRoute(OpReadRun, "GET", "runs/{id}", ReadRuns, found(s.fake.Runs.Run, s.readRun), []string{"include"}),
 	}
 }
 
 // found serves the object that the path names, or 404.
 func found[T any](find func(id string) *T, handle func(http.ResponseWriter, *http.Request, *T)) http.HandlerFunc {
 	return agentfake.Found(find, handle, notFound)
-}
-
-func read[T any](render func(*T, *agentfake.Document) agentfake.Resource) func(http.ResponseWriter, *http.Request, *T) {
-	return func(w http.ResponseWriter, _ *http.Request, object *T) {
-		agentfake.Write(w, http.StatusOK, agentfake.Document{Data: render(object, nil)})
-	}
 }
 
 // filterValues returns the values of a filter, or nil if it is absent. Without the

@@ -25,12 +25,12 @@ func (s *Server) listRuns(w http.ResponseWriter, r *http.Request) {
 	}
 	statuses := filterValues(r, "filter[status]")
 	for _, status := range statuses {
-		if !slices.Contains(allStatuses, status) && !slices.ContainsFunc(s.runs.All, func(run *agentfake.Run) bool { return run.Status == status }) {
+		if !slices.Contains(allStatuses, status) && !slices.ContainsFunc(s.fake.Runs.All, func(run *agentfake.Run) bool { return run.Status == status }) {
 			agentfake.WriteError(w, http.StatusUnprocessableEntity, "'"+status+"' is not a run's status.")
 			return
 		}
 	}
-	runs := agentfake.Filter(s.runs.All, func(run *agentfake.Run) bool { return !run.Final && agentfake.Passes(statuses, run.Status) })
+	runs := agentfake.Filter(s.fake.Runs.All, func(run *agentfake.Run) bool { return !run.Final && agentfake.Passes(statuses, run.Status) })
 	slices.Reverse(runs)
 	agentfake.WritePage(w, r, runs, true, func(run *agentfake.Run, d *agentfake.Document) agentfake.Resource {
 		return s.renderRun(run, d, include)
@@ -53,8 +53,8 @@ func (s *Server) renderRun(run *agentfake.Run, d *agentfake.Document, include []
 	var workspacePool, environmentPool string
 	switch s.links[ws] {
 	case ByWorkspace:
-		if workspacePool = ws.Pool; len(s.pools) > 0 {
-			environmentPool = s.pools[0].id
+		if workspacePool = ws.Pool; len(s.fake.Pools) > 0 {
+			environmentPool = s.fake.Pools[0].ID
 		}
 	case ByEnvironment:
 		environmentPool = ws.Pool
@@ -78,7 +78,7 @@ func (s *Server) renderRun(run *agentfake.Run, d *agentfake.Document, include []
 	relationships["environment"] = agentfake.ToOne("environments", environment)
 	attributes := agentfake.Object{
 		"status": run.Status, "is-dry": run.Spec.PlanOnly, "auto-apply": !run.Spec.NeedsApproval,
-		"created-at": agentfake.Time(run.CreatedAt), "plan-at": nil, "apply-at": nil, "error-message": nil,
+		"created-at": s.fake.Time(run.CreatedAt), "plan-at": nil, "apply-at": nil, "error-message": nil,
 	}
 	if last := len(run.Jobs) - 1; last >= 0 && run.Jobs[last].Result == agentfake.Failed {
 		attributes["error-message"] = failureText(run.Jobs[last].Stage)

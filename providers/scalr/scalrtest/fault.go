@@ -1,6 +1,11 @@
 package scalrtest
 
-import "github.com/runnerkit/runnerkit/internal/fakeserver"
+import (
+	"time"
+
+	"github.com/runnerkit/runnerkit/internal/fakeserver"
+	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
+)
 
 // Fault spoils calls. The zero value answers every call with status 500.
 //
@@ -41,4 +46,19 @@ const (
 
 // Inject adds a fault, and returns a function that removes it. The calls of
 // agents are never spoiled.
-func (s *Server) Inject(fault Fault) (remove func()) { return s.faults.Inject(fault) }
+func (s *Server) Inject(fault Fault) (remove func()) { return s.fake.Faults.Inject(fault) }
+
+// Lies are ways in which the API misreports while its calls succeed. They change
+// nothing that happens, nor what the Server's own methods return.
+type Lies struct {
+	// EmptyAgentList leaves every agent out of the list, and OmitAgent the one of this name.
+	EmptyAgentList bool
+	OmitAgent      string
+	// BusyAsIdle gives busy agents the status idle.
+	BusyAsIdle bool
+	// ClockSkew is added to every timestamp, and to the header Date.
+	ClockSkew time.Duration
+}
+
+// SetLies replaces the lies that the API tells. The zero value ends them.
+func (s *Server) SetLies(lies Lies) { s.fake.SetLies(agentfake.Lies(lies)) }

@@ -62,53 +62,38 @@ type Job struct {
 
 // Queue creates a run, and returns its ID.
 func (s *Server) Queue(run Run) string {
-	defer s.world.Lock()()
-	pool := s.mustPool(run.AgentPool)
-	if run.Link == ByAccount {
-		s.defaultPool = pool.id
-	}
-	r := s.runs.Queue(pool.id, agentfake.RunSpec{
-		Workspace: run.Workspace, PlanOnly: run.PlanOnly, NeedsApproval: run.NeedsApproval, Duration: run.Duration,
-		Hold: run.Hold, FailPlan: run.FailPlan, FailApply: run.FailApply, Output: run.Output, Status: run.Status,
+	var id string
+	s.fake.WithPool(run.AgentPool, func(p *agentfake.Pool) {
+		if run.Link == ByAccount {
+			s.defaultPool = p.ID
+		}
+		r := s.fake.Runs.Queue(p.ID, agentfake.RunSpec{
+			Workspace: run.Workspace, PlanOnly: run.PlanOnly, NeedsApproval: run.NeedsApproval, Duration: run.Duration,
+			Hold: run.Hold, FailPlan: run.FailPlan, FailApply: run.FailApply, Output: run.Output, Status: run.Status,
+		})
+		id, s.links[r.Workspace] = r.ID, run.Link
 	})
-	s.links[r.Workspace] = run.Link
-	return r.ID
-}
-
-func (s *Server) mustRun(id string) *agentfake.Run {
-	r := s.runs.Run(id)
-	if r == nil {
-		panic("scalrtest: no run has the ID " + id)
-	}
-	return r
+	return id
 }
 
 // Approve lets a run apply, now or when it has planned.
-func (s *Server) Approve(runID string) {
-	defer s.world.Lock()()
-	s.runs.Approve(s.mustRun(runID))
-}
+func (s *Server) Approve(runID string) { s.fake.WithRun(runID, s.fake.Runs.Approve) }
 
 // Finish ends the run's task in progress now, and any later one as soon as it begins,
 // whatever its Hold and Duration.
-func (s *Server) Finish(runID string) {
-	defer s.world.Lock()()
-	s.runs.Finish(s.mustRun(runID))
-}
+func (s *Server) Finish(runID string) { s.fake.WithRun(runID, s.fake.Runs.Finish) }
 
 // Cancel ends a run, unless it has ended. No webhook hears of it.
-func (s *Server) Cancel(runID string) {
-	defer s.world.Lock()()
-	s.runs.Cancel(s.mustRun(runID))
-}
+func (s *Server) Cancel(runID string) { s.fake.WithRun(runID, s.fake.Runs.Cancel) }
 
 // RunState returns what has become of a run.
 func (s *Server) RunState(runID string) RunState {
-	defer s.world.Lock()()
-	r := s.mustRun(runID)
-	state := RunState{Status: r.Status}
-	for _, job := range r.Jobs {
-		state.Jobs = append(state.Jobs, Job{Task: job.Task, Agent: job.Agent, QueuedAt: job.QueuedAt, StartedAt: job.StartedAt, EndedAt: job.EndedAt})
-	}
+	var state RunState
+	s.fake.WithRun(runID, func(r *agentfake.Run) {
+		state.Status = r.Status
+		for _, job := range r.Jobs {
+			state.Jobs = append(state.Jobs, Job{Task: job.Task, Agent: job.Agent, QueuedAt: job.QueuedAt, StartedAt: job.StartedAt, EndedAt: job.EndedAt})
+		}
+	})
 	return state
 }

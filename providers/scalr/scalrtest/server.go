@@ -22,7 +22,6 @@ import (
 
 	"github.com/runnerkit/runnerkit/internal/fakeserver"
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
-	"github.com/runnerkit/runnerkit/providers/internal/agentpool/standin"
 )
 
 // DefaultToken is the default of [Config.Token].
@@ -53,54 +52,45 @@ type Config struct {
 // but for [Server.Serverless]. Methods that name an agent pool or a run panic if
 // there is none such.
 type Server struct {
-	mux    *http.ServeMux
-	faults *fakeserver.Injector
+	fake *agentfake.Server
 	// limiter is nil for no limit.
 	limiter *fakeserver.Limiter
 
 	// The world's lock guards the rest.
-	world  *agentfake.World
-	runs   *agentfake.Runs
 	rights map[string]Rights // by API token
-	pools  []*pool
 	// defaultPool is the ID of the account's.
 	defaultPool string
 	links       map[*agentfake.Workspace]Link
-	rateLimited int
+	// webhooks are those of the serverless pools, by ID.
+	webhooks map[string]*webhook
 }
 
 // NewServer returns a Server.
 func NewServer(config Config) *Server {
 	s := &Server{
-		mux: http.NewServeMux(),
-		faults: fakeserver.NewInjector(fakeserver.Config{
-			Latency: config.Latency, Seed: config.Seed,
-			WriteError: func(w http.ResponseWriter, _ *http.Request, status int) { agentfake.WriteError(w, status, "") },
-		}),
-		world: agentfake.NewWorld(agentfake.Rules{
-			SilentAfter: cmp.Or(config.OfflineAfter, 30*time.Second), ErroredAfter: 5 * time.Minute, UniqueNames: true, ForgetExited: true,
+		fake: agentfake.NewServer(agentfake.Config{
+			Package: "scalrtest", Latency: config.Latency, Seed: config.Seed,
+			Rules: agentfake.Rules{
+				SilentAfter: cmp.Or(config.OfflineAfter, 30*time.Second), ErroredAfter: 5 * time.Minute, UniqueNames: true, ForgetExited: true,
+			},
+			FinalStatuses: finalStatuses, AgentStatuses: [...]string{"idle", "busy", "offline", "offline", "offline"},
 		}),
 		rights: map[string]Rights{cmp.Or(config.Token, DefaultToken): ManageAgentPools},
-		links:  map[*agentfake.Workspace]Link{},
+		links:  map[*agentfake.Workspace]Link{}, webhooks: map[string]*webhook{},
 	}
 	if config.RequestsPerMinute > 0 {
 		s.limiter = fakeserver.NewLimiter(config.RequestsPerMinute, time.Minute)
 	}
-	s.runs = agentfake.NewRuns(s.world, finalStatuses)
-	s.runs.Queued = s.announce
+	s.fake.Runs.Queued = s.announce
 	for _, name := range config.AgentPools {
 		s.AddAgentPool(name)
 	}
-	s.mux.Handle("POST "+standin.Path, s.world)
-	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { agentfake.WriteError(w, http.StatusNotFound, "") })
-	for _, route := range s.routes() {
-		s.mux.Handle(route.method+" /api/iacp/v3/"+route.path, s.faults.Wrap(route.operation, s.guard(route)))
-	}
+	agentfake.Serve(s.fake, "/api/iacp/v3/", s.routes(), s.guard)
 	return s
 }
 
 // ServeHTTP serves the API and the stand-in agents.
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.fake.Mux.ServeHTTP(w, r) }
 
 // Transport returns a RoundTripper that reaches s in memory, whatever the URL's host.
 func (s *Server) Transport() http.RoundTripper { return fakeserver.Transport(s) }
@@ -122,33 +112,30 @@ const (
 
 // SetAPIToken adds, changes or revokes an API token.
 func (s *Server) SetAPIToken(token string, rights Rights) {
-	defer s.world.Lock()()
+	defer s.fake.World.Lock()()
 	s.rights[token] = rights
 }
 
-// guard makes the checks that come before every handler, and holds the lock for it.
-func (s *Server) guard(route route) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		defer s.world.Lock()()
-		for _, agent := range s.world.Agents("") {
-			if time.Since(agent.LastSeenAt) > recordLife {
-				s.world.DeleteAgent(agent)
-			}
+// guard makes the checks that come before every handler.
+func (s *Server) guard(w http.ResponseWriter, r *http.Request, route agentfake.Route[Rights]) {
+	for _, agent := range s.fake.World.Agents("") {
+		if time.Since(agent.LastSeenAt) > recordLife {
+			s.fake.World.DeleteAgent(agent)
 		}
-		token, bearer := agentfake.Bearer(r)
-		switch rights := s.rights[token]; {
-		case !bearer || rights == Revoked:
-			agentfake.WriteError(w, http.StatusUnauthorized, "")
-		case !s.spend(w, token), !agentfake.CheckQuery(w, r, route.parameters):
-		case rights >= route.needs:
-			route.handle(w, r)
-		case r.PathValue("id") != "":
-			notFound(w, r)
-		case r.Method == http.MethodGet:
-			agentfake.WritePage(w, r, nil, true, s.renderPool)
-		default:
-			agentfake.WriteError(w, http.StatusForbidden, "")
-		}
+	}
+	token, bearer := agentfake.Bearer(r)
+	switch rights := s.rights[token]; {
+	case !bearer || rights == Revoked:
+		agentfake.WriteError(w, http.StatusUnauthorized, "")
+	case !s.spend(w, token), !agentfake.CheckQuery(w, r, route.Parameters):
+	case rights >= route.Needs:
+		route.Handle(w, r)
+	case r.PathValue("id") != "":
+		notFound(w, r)
+	case r.Method == http.MethodGet:
+		agentfake.WritePage(w, r, nil, true, s.renderPool)
+	default:
+		agentfake.WriteError(w, http.StatusForbidden, "")
 	}
 }
 
@@ -159,7 +146,7 @@ func (s *Server) spend(w http.ResponseWriter, token string) bool {
 	}
 	budget, ok := s.limiter.Take(token, 1)
 	if !ok {
-		s.rateLimited++
+		s.fake.RateLimited++
 		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(time.Until(budget.Reset).Seconds()))))
 		agentfake.WriteError(w, http.StatusTooManyRequests, "")
 	}
@@ -189,10 +176,4 @@ type Record struct {
 }
 
 // Record returns the record so far.
-func (s *Server) Record() Record {
-	defer s.world.Lock()()
-	return Record{
-		Runs: len(s.runs.All), RunsEnded: s.runs.Ended, RunsLost: s.runs.Lost,
-		Tokens: len(s.world.Tokens("")), Agents: len(s.world.Agents("")), RateLimited: s.rateLimited, Calls: s.faults.Calls(),
-	}
-}
+func (s *Server) Record() Record { return Record(s.fake.Record()) }

@@ -41,15 +41,14 @@ type webhook struct {
 // deliveries under way. Each task that is queued meanwhile is sent to hook, in up
 // to three attempts of 15 seconds. It stays queued even if all of them fail.
 func (s *Server) Serverless(agentPool string, hook Webhook) (stop func()) {
-	defer s.world.Lock()()
-	p := s.mustPool(agentPool)
 	ctx, cancel := context.WithCancel(context.Background())
 	h := &webhook{Webhook: hook, ctx: ctx}
-	p.webhook = h
+	var pool string
+	s.fake.WithPool(agentPool, func(p *agentfake.Pool) { pool, s.webhooks[p.ID] = p.ID, h })
 	return func() {
-		unlock := s.world.Lock()
-		if p.webhook == h {
-			p.webhook = nil
+		unlock := s.fake.World.Lock()
+		if s.webhooks[pool] == h {
+			delete(s.webhooks, pool)
 		}
 		unlock()
 		cancel()
@@ -59,18 +58,17 @@ func (s *Server) Serverless(agentPool string, hook Webhook) (stop func()) {
 
 // announce makes job a task, and tells its pool's webhook.
 func (s *Server) announce(run *agentfake.Run, job *agentfake.Job) {
-	task := s.world.NewID("atask")
+	task := s.fake.World.NewID("atask")
 	job.Task, job.Workspace = task, run.Workspace.ID
-	p := s.pool(job.Pool)
-	if p == nil || p.webhook == nil {
+	h := s.webhooks[job.Pool]
+	if h == nil {
 		return
 	}
 	body, _ := json.Marshal(agentfake.Object{ // Text always encodes.
 		"task_id": task, "action": job.Stage, "run_id": run.ID, "workspace_id": run.Workspace.ID,
-		"environment_id": environmentOf(run.Workspace), "created_at": time.Now().UTC().Format("2006-01-02T15:04:05-0700"),
+		"environment_id": environmentOf(run.Workspace), "created_at": s.fake.ShownTime(time.Now()).Format("2006-01-02T15:04:05-0700"),
 		"agent_environment": agentfake.Object{"SCALR_AGENT_DEDICATED_TASK_ID": task},
 	})
-	h := p.webhook
 	h.deliveries.Go(func() {
 		for attempt := 1; (!h.send(task, body) || h.Repeat) && attempt < deliveryAttempts; attempt++ {
 			if !timers.Sleep(h.ctx, deliveryPause) {

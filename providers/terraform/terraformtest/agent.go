@@ -66,6 +66,7 @@ func (l agentLog) printf(level, format string, args ...any) {
 	fmt.Fprintf(l.out, "%s %-7s %s\n", time.Now().UTC().Format("2006-01-02T15:04:05.000Z"), "["+level+"]", fmt.Sprintf(format, args...))
 }
 
+// say has the real agent's words, but for errors and the second signal, which are not published.
 func (l agentLog) say(event standin.Event) {
 	switch event.Kind {
 	case standin.JoinFailed:
@@ -74,10 +75,12 @@ func (l agentLog) say(event standin.Event) {
 		l.printf("ERROR", "core: Unrecoverable error, shutting down: error=%q", event.Err)
 	case standin.Joined:
 		l.printf("INFO", "core: Agent registered successfully with HCP Terraform: agent_id=%s agent_pool_id=%s", event.Agent, event.Pool)
+		l.printf("INFO", "agent: Core version is up to date: version=stand-in")
 	case standin.Waiting:
 		l.printf("INFO", "core: Waiting for next job")
 	case standin.JobBegan:
 		l.printf("INFO", "core: Job received: job_type=%s job_id=%s", event.Job.Stage, event.Job.Run)
+		l.printf("INFO", "terraform: Handling run: run_id=%s run_operation=%s workspace_name=%s", event.Job.Run, event.Job.Stage, event.Job.Workspace)
 		for _, line := range event.Job.Output {
 			fmt.Fprintln(l.out, line)
 		}
@@ -87,7 +90,9 @@ func (l agentLog) say(event standin.Event) {
 		}
 		l.printf("INFO", "terraform: Finished handling run")
 	case standin.Signalled:
-		l.printf("INFO", "agent: Received interrupt, shutting down")
+		// The agent says that it shuts down although its job goes on.
+		fmt.Fprintln(l.out, "Received interrupt, shutting down")
+		l.printf("INFO", "agent: Shutting down")
 	case standin.Aborted:
 		l.printf("WARN", "agent: Received a second interrupt, exiting at once")
 	case standin.Left:

@@ -20,7 +20,7 @@ var (
 
 func (s *Server) listRuns(w http.ResponseWriter, r *http.Request) {
 	if version := s.config.EnterpriseVersion; strings.HasPrefix(version, "v20") && version < "v202409" {
-		notFound(w)
+		agentfake.NotFound(w, r)
 		return
 	}
 	statuses, ok := agentfake.Values(w, r, "filter[status]", allStatuses)
@@ -37,10 +37,10 @@ func (s *Server) listRuns(w http.ResponseWriter, r *http.Request) {
 	}
 	names, _ := agentfake.Values(w, r, "filter[agent_pool_names]", nil)
 	inPool := map[string]bool{}
-	for _, p := range s.pools {
-		inPool[p.id] = agentfake.Passes(names, p.name)
+	for _, p := range s.fake.Pools {
+		inPool[p.ID] = agentfake.Passes(names, p.Name)
 	}
-	runs := agentfake.Filter(s.runs.All, func(run *agentfake.Run) bool {
+	runs := agentfake.Filter(s.fake.Runs.All, func(run *agentfake.Run) bool {
 		group := "non_final"
 		if run.Final {
 			group = "final"
@@ -48,29 +48,31 @@ func (s *Server) listRuns(w http.ResponseWriter, r *http.Request) {
 		return agentfake.Passes(groups, group) && agentfake.Passes(statuses, run.Status) && inPool[run.Workspace.Pool]
 	})
 	slices.Reverse(runs)
-	agentfake.WritePage(w, r, runs, false, func(run *agentfake.Run, d *agentfake.Document) agentfake.Resource { return renderRun(run, d, include) })
+	agentfake.WritePage(w, r, runs, false, func(run *agentfake.Run, d *agentfake.Document) agentfake.Resource {
+		return s.renderRun(run, d, include)
+	})
 }
 
-func readRun(w http.ResponseWriter, r *http.Request, run *agentfake.Run) {
+func (s *Server) readRun(w http.ResponseWriter, r *http.Request, run *agentfake.Run) {
 	if include, ok := agentfake.Values(w, r, "include", runIncludes); ok {
 		var document agentfake.Document
-		document.Data = renderRun(run, &document, include)
+		document.Data = s.renderRun(run, &document, include)
 		agentfake.Write(w, http.StatusOK, document)
 	}
 }
 
-func renderRun(r *agentfake.Run, d *agentfake.Document, include []string) agentfake.Resource {
+func (s *Server) renderRun(r *agentfake.Run, d *agentfake.Document, include []string) agentfake.Resource {
 	if slices.Contains(include, "workspace") {
 		d.Include(renderWorkspace(r.Workspace))
 	}
 	relationships, timestamps := r.RelateStages(d, include), agentfake.Object{}
 	relationships["workspace"] = agentfake.ToOne("workspaces", r.Workspace.ID)
 	for _, job := range r.Jobs {
-		timestamps[job.Stage+"-queued-at"] = job.QueuedAt.UTC().Format("2006-01-02T15:04:05+00:00")
+		timestamps[job.Stage+"-queued-at"] = s.fake.ShownTime(job.QueuedAt).Format("2006-01-02T15:04:05+00:00")
 	}
 	return agentfake.Resource{ID: r.ID, Type: "runs", Relationships: relationships, Attributes: agentfake.Object{
 		"status": r.Status, "plan-only": r.Spec.PlanOnly, "auto-apply": !r.Spec.NeedsApproval,
-		"created-at": agentfake.Time(r.CreatedAt), "status-timestamps": timestamps,
+		"created-at": s.fake.Time(r.CreatedAt), "status-timestamps": timestamps,
 	}}
 }
 
@@ -94,12 +96,12 @@ func (s *Server) listWorkspaces(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	workspaces := agentfake.Filter(s.runs.Workspaces, func(ws *agentfake.Workspace) bool {
+	workspaces := agentfake.Filter(s.fake.Runs.Workspaces, func(ws *agentfake.Workspace) bool {
 		return len(statuses) == 0 || ws.Current != nil && slices.Contains(statuses, ws.Current.Status)
 	})
 	agentfake.WritePage(w, r, workspaces, true, func(ws *agentfake.Workspace, d *agentfake.Document) agentfake.Resource {
 		if len(include) > 0 && ws.Current != nil {
-			d.Include(renderRun(ws.Current, d, nil))
+			d.Include(s.renderRun(ws.Current, d, nil))
 		}
 		return renderWorkspace(ws)
 	})

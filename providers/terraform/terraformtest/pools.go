@@ -1,65 +1,20 @@
 package terraformtest
 
-import (
-	"slices"
-	"time"
-
-	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
-)
-
-type pool struct {
-	id, name  string
-	scoped    bool
-	createdAt time.Time
-}
+import "github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
 
 // AddAgentPool makes an agent pool, and returns its ID.
-func (s *Server) AddAgentPool(name string) string {
-	defer s.world.Lock()()
-	return s.addPool(name).id
-}
-
-func (s *Server) addPool(name string) *pool {
-	p := &pool{id: s.world.NewID("apool"), name: name, scoped: true, createdAt: time.Now()}
-	s.pools = append(s.pools, p)
-	return p
-}
+func (s *Server) AddAgentPool(name string) string { return s.fake.AddAgentPool(name) }
 
 // AgentPools returns the names of the agent pools, oldest first.
-func (s *Server) AgentPools() []string {
-	defer s.world.Lock()()
-	var names []string
-	for _, p := range s.pools {
-		names = append(names, p.name)
-	}
-	return names
-}
+func (s *Server) AgentPools() []string { return s.fake.AgentPools() }
 
 // RenameAgentPool gives an agent pool another name.
 func (s *Server) RenameAgentPool(name, newName string) {
-	defer s.world.Lock()()
-	s.mustPool(name).name = newName
+	s.fake.WithPool(name, func(p *agentfake.Pool) { p.Name = newName })
 }
 
 // DeleteAgentPool deletes an agent pool, with its tokens and agents.
-func (s *Server) DeleteAgentPool(name string) {
-	defer s.world.Lock()()
-	gone := s.mustPool(name)
-	s.pools = slices.DeleteFunc(s.pools, func(p *pool) bool { return p == gone })
-	s.world.EmptyPool(gone.id)
-}
-
-func (s *Server) poolNamed(name string) *pool {
-	return agentfake.Find(s.pools, func(p *pool) bool { return p.name == name })
-}
-
-func (s *Server) mustPool(name string) *pool {
-	p := s.poolNamed(name)
-	if p == nil {
-		panic("terraformtest: no agent pool is named " + name)
-	}
-	return p
-}
+func (s *Server) DeleteAgentPool(name string) { s.fake.DeleteAgentPool(name) }
 
 // AgentToken is the credential with which an agent joins its pool.
 type AgentToken struct {
@@ -68,32 +23,17 @@ type AgentToken struct {
 	Used bool
 }
 
-func viewToken(t *agentfake.Token) AgentToken {
-	return AgentToken{ID: t.ID, Description: t.Description, Secret: t.Secret, Used: !t.LastUsedAt.IsZero()}
-}
-
 // AddAgentToken makes an agent token, as a person would.
 func (s *Server) AddAgentToken(agentPool, description string) AgentToken {
-	defer s.world.Lock()()
-	return viewToken(s.world.AddToken(s.mustPool(agentPool).id, description))
+	return AgentToken(s.fake.AddAgentToken(agentPool, description))
 }
 
 // DeleteAgentToken deletes an agent token if it exists, which kills its agents' jobs.
-func (s *Server) DeleteAgentToken(id string) {
-	defer s.world.Lock()()
-	if token := s.world.Token(id); token != nil {
-		s.world.DeleteToken(token)
-	}
-}
+func (s *Server) DeleteAgentToken(id string) { s.fake.DeleteAgentToken(id) }
 
 // AgentTokens returns the tokens of an agent pool, oldest first.
 func (s *Server) AgentTokens(agentPool string) []AgentToken {
-	defer s.world.Lock()()
-	var tokens []AgentToken
-	for _, token := range s.world.Tokens(s.mustPool(agentPool).id) {
-		tokens = append(tokens, viewToken(token))
-	}
-	return tokens
+	return agentfake.Map(s.fake.AgentTokens(agentPool), func(t agentfake.TokenView) AgentToken { return AgentToken(t) })
 }
 
 // Agent is an agent's record.
@@ -105,16 +45,7 @@ type Agent struct {
 	Token string
 }
 
-func agentStatus(a *agentfake.Agent) string {
-	return [...]string{"idle", "busy", "unknown", "errored", "exited"}[a.State]
-}
-
 // Agents returns the records of an agent pool's agents, oldest first.
 func (s *Server) Agents(agentPool string) []Agent {
-	defer s.world.Lock()()
-	var agents []Agent
-	for _, a := range s.world.Agents(s.mustPool(agentPool).id) {
-		agents = append(agents, Agent{ID: a.ID, Name: a.Name, Status: agentStatus(a), Token: a.Token})
-	}
-	return agents
+	return agentfake.Map(s.fake.Agents(agentPool), func(a agentfake.AgentView) Agent { return Agent(a) })
 }

@@ -53,62 +53,51 @@ type Job struct {
 
 // Queue creates a run, and returns its ID.
 func (s *Server) Queue(run Run) string {
-	defer s.world.Lock()()
-	return s.runs.Queue(s.mustPool(run.AgentPool).id, agentfake.RunSpec{
-		Workspace: run.Workspace, PlanOnly: run.PlanOnly, NeedsApproval: run.NeedsApproval, Duration: run.Duration,
-		Hold: run.Hold, FailPlan: run.FailPlan, FailApply: run.FailApply, Output: run.Output, Status: run.Status,
-	}).ID
-}
-
-func (s *Server) mustRun(id string) *agentfake.Run {
-	r := s.runs.Run(id)
-	if r == nil {
-		panic("terraformtest: no run has the ID " + id)
-	}
-	return r
+	var id string
+	s.fake.WithPool(run.AgentPool, func(p *agentfake.Pool) {
+		id = s.fake.Runs.Queue(p.ID, agentfake.RunSpec{
+			Workspace: run.Workspace, PlanOnly: run.PlanOnly, NeedsApproval: run.NeedsApproval, Duration: run.Duration,
+			Hold: run.Hold, FailPlan: run.FailPlan, FailApply: run.FailApply, Output: run.Output, Status: run.Status,
+		}).ID
+	})
+	return id
 }
 
 // Approve lets a run apply, now or when it has planned.
-func (s *Server) Approve(runID string) {
-	defer s.world.Lock()()
-	s.runs.Approve(s.mustRun(runID))
-}
+func (s *Server) Approve(runID string) { s.fake.WithRun(runID, s.fake.Runs.Approve) }
 
 // Finish ends the run's job in progress now, and any later one as soon as it begins,
 // whatever its Hold and Duration.
-func (s *Server) Finish(runID string) {
-	defer s.world.Lock()()
-	s.runs.Finish(s.mustRun(runID))
-}
+func (s *Server) Finish(runID string) { s.fake.WithRun(runID, s.fake.Runs.Finish) }
 
 // Cancel ends a run, unless it has ended.
-func (s *Server) Cancel(runID string) {
-	defer s.world.Lock()()
-	s.runs.Cancel(s.mustRun(runID))
-}
+func (s *Server) Cancel(runID string) { s.fake.WithRun(runID, s.fake.Runs.Cancel) }
 
 // RunState returns what has become of a run.
 func (s *Server) RunState(runID string) RunState {
-	defer s.world.Lock()()
-	r := s.mustRun(runID)
-	state := RunState{Status: r.Status}
-	for _, job := range r.Jobs {
-		state.Jobs = append(state.Jobs, Job{Agent: job.Agent, QueuedAt: job.QueuedAt, StartedAt: job.StartedAt, EndedAt: job.EndedAt})
-	}
+	var state RunState
+	s.fake.WithRun(runID, func(r *agentfake.Run) {
+		state.Status = r.Status
+		for _, job := range r.Jobs {
+			state.Jobs = append(state.Jobs, Job{Agent: job.Agent, QueuedAt: job.QueuedAt, StartedAt: job.StartedAt, EndedAt: job.EndedAt})
+		}
+	})
 	return state
 }
 
 // Notification returns the request with which the service would tell url that a
 // run was created, signed with token. The server itself sends none.
 func (s *Server) Notification(runID, url, token string) (*http.Request, error) {
-	defer s.world.Lock()()
-	r := s.mustRun(runID)
-	body, err := json.Marshal(agentfake.Object{
-		"payload_version": 1, "notification_configuration_id": "nc-00000001",
-		"run_id": r.ID, "run_created_at": agentfake.Time(r.CreatedAt),
-		"workspace_id": r.Workspace.ID, "workspace_name": r.Workspace.Name, "organization_name": s.config.Organization,
-		"notifications": []agentfake.Object{{"message": "Run Created", "trigger": "run:created", "run_status": "pending"}},
+	var payload agentfake.Object
+	s.fake.WithRun(runID, func(r *agentfake.Run) {
+		payload = agentfake.Object{
+			"payload_version": 1, "notification_configuration_id": "nc-00000001",
+			"run_id": r.ID, "run_created_at": s.fake.Time(r.CreatedAt),
+			"workspace_id": r.Workspace.ID, "workspace_name": r.Workspace.Name, "organization_name": s.config.Organization,
+			"notifications": []agentfake.Object{{"message": "Run Created", "trigger": "run:created", "run_status": "pending"}},
+		}
 	})
+	body, err := json.Marshal(payload)
 	if err != nil {
 		return nil, err
 	}

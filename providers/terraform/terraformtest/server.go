@@ -22,7 +22,6 @@ import (
 
 	"github.com/runnerkit/runnerkit/internal/fakeserver"
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
-	"github.com/runnerkit/runnerkit/providers/internal/agentpool/standin"
 )
 
 // The defaults of [Config].
@@ -59,49 +58,35 @@ type Config struct {
 // Methods that name an agent pool or a run panic if there is none such.
 type Server struct {
 	config            Config
-	mux               *http.ServeMux
-	faults            *fakeserver.Injector
+	fake              *agentfake.Server
 	general, runLists *fakeserver.Limiter
-
-	// The world's lock guards the rest.
-	world       *agentfake.World
-	rights      map[string]Rights // by API token
-	pools       []*pool
-	runs        *agentfake.Runs
-	rateLimited int
+	// rights are by API token. The world's lock guards them.
+	rights map[string]Rights
 }
 
 // NewServer returns a Server.
 func NewServer(config Config) *Server {
 	config.Organization = cmp.Or(config.Organization, DefaultOrganization)
 	s := &Server{
-		config:   config,
-		mux:      http.NewServeMux(),
+		config: config,
+		fake: agentfake.NewServer(agentfake.Config{
+			Package: "terraformtest", Latency: config.Latency, Seed: config.Seed,
+			Rules:         agentfake.Rules{SilentAfter: cmp.Or(config.UnknownAfter, time.Minute), ErroredAfter: 5 * time.Minute, Seats: config.Seats},
+			FinalStatuses: finalStatuses, AgentStatuses: [...]string{"idle", "busy", "unknown", "errored", "exited"},
+		}),
 		general:  fakeserver.NewLimiter(cmp.Or(config.RequestsPerSecond, 30), time.Second),
 		runLists: fakeserver.NewLimiter(cmp.Or(config.RunListsPerMinute, 30), time.Minute),
-		faults: fakeserver.NewInjector(fakeserver.Config{
-			Latency: config.Latency, Seed: config.Seed,
-			WriteError: func(w http.ResponseWriter, _ *http.Request, status int) { agentfake.WriteError(w, status, "") },
-		}),
-		world: agentfake.NewWorld(agentfake.Rules{
-			SilentAfter: cmp.Or(config.UnknownAfter, time.Minute), ErroredAfter: 5 * time.Minute, Seats: config.Seats,
-		}),
-		rights: map[string]Rights{cmp.Or(config.Token, DefaultToken): ManageAgentPools},
+		rights:   map[string]Rights{cmp.Or(config.Token, DefaultToken): ManageAgentPools},
 	}
-	s.runs = agentfake.NewRuns(s.world, finalStatuses)
 	for _, name := range config.AgentPools {
 		s.AddAgentPool(name)
 	}
-	s.mux.Handle("POST "+standin.Path, s.world)
-	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { notFound(w) })
-	for _, route := range s.routes() {
-		s.mux.Handle(route.method+" /api/v2/"+route.path, s.faults.Wrap(route.operation, s.guard(route)))
-	}
+	agentfake.Serve(s.fake, "/api/v2/", s.routes(), s.guard)
 	return s
 }
 
 // ServeHTTP serves the API and the stand-in agents.
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.fake.Mux.ServeHTTP(w, r) }
 
 // Transport returns a RoundTripper that reaches s in memory, whatever the URL's host.
 func (s *Server) Transport() http.RoundTripper { return fakeserver.Transport(s) }
@@ -121,31 +106,28 @@ const (
 
 // SetAPIToken adds, changes or revokes an API token. All share one user's rate limits.
 func (s *Server) SetAPIToken(token string, rights Rights) {
-	defer s.world.Lock()()
+	defer s.fake.World.Lock()()
 	s.rights[token] = rights
 }
 
-// guard makes the checks that come before every handler, and holds the lock for it.
-func (s *Server) guard(route route) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		defer s.world.Lock()()
-		w.Header().Set("TFP-API-Version", "2.6")
-		w.Header().Set("TFP-AppName", "HCP Terraform")
-		if version := s.config.EnterpriseVersion; version != "" {
-			w.Header().Set("TFP-AppName", "Terraform Enterprise")
-			w.Header().Set("X-TFE-Version", version)
-		}
-		token, bearer := agentfake.Bearer(r)
-		organization := cmp.Or(r.PathValue("organization"), s.config.Organization)
-		switch rights := s.rights[token]; {
-		case !bearer || rights == Revoked:
-			agentfake.WriteError(w, http.StatusUnauthorized, "")
-		case !s.spend(w, s.general), route.operation == OpListRuns && !s.spend(w, s.runLists):
-		case rights < route.needs, route.needs == ManageAgentPools && s.config.NoAgents, organization != s.config.Organization:
-			notFound(w)
-		case agentfake.CheckQuery(w, r, route.parameters):
-			route.handle(w, r)
-		}
+// guard makes the checks that come before every handler.
+func (s *Server) guard(w http.ResponseWriter, r *http.Request, route agentfake.Route[Rights]) {
+	w.Header().Set("TFP-API-Version", "2.6")
+	w.Header().Set("TFP-AppName", "HCP Terraform")
+	if version := s.config.EnterpriseVersion; version != "" {
+		w.Header().Set("TFP-AppName", "Terraform Enterprise")
+		w.Header().Set("X-TFE-Version", version)
+	}
+	token, bearer := agentfake.Bearer(r)
+	organization := cmp.Or(r.PathValue("organization"), s.config.Organization)
+	switch rights := s.rights[token]; {
+	case !bearer || rights == Revoked:
+		agentfake.WriteError(w, http.StatusUnauthorized, "")
+	case !s.spend(w, s.general), route.Operation == OpListRuns && !s.spend(w, s.runLists):
+	case rights < route.Needs, route.Needs == ManageAgentPools && s.config.NoAgents, organization != s.config.Organization:
+		agentfake.NotFound(w, r)
+	case agentfake.CheckQuery(w, r, route.Parameters):
+		route.Handle(w, r)
 	}
 }
 
@@ -156,7 +138,7 @@ func (s *Server) spend(w http.ResponseWriter, limiter *fakeserver.Limiter) bool 
 	w.Header().Set("X-RateLimit-Remaining", strconv.Itoa(budget.Remaining()))
 	w.Header().Set("X-RateLimit-Reset", strconv.FormatFloat(time.Until(budget.Reset).Seconds(), 'f', 3, 64))
 	if !ok {
-		s.rateLimited++
+		s.fake.RateLimited++
 		// In this error alone, the status is a number.
 		agentfake.Write(w, http.StatusTooManyRequests, agentfake.Object{
 			"errors": []agentfake.Object{{"status": http.StatusTooManyRequests, "title": "Too many requests"}},
@@ -164,8 +146,6 @@ func (s *Server) spend(w http.ResponseWriter, limiter *fakeserver.Limiter) bool 
 	}
 	return ok
 }
-
-func notFound(w http.ResponseWriter) { agentfake.WriteError(w, http.StatusNotFound, "") }
 
 // Record is what a [Server] has seen, and what it holds now.
 type Record struct {
@@ -183,10 +163,4 @@ type Record struct {
 }
 
 // Record returns the record so far.
-func (s *Server) Record() Record {
-	defer s.world.Lock()()
-	return Record{
-		Runs: len(s.runs.All), RunsEnded: s.runs.Ended, RunsLost: s.runs.Lost,
-		Tokens: len(s.world.Tokens("")), Agents: len(s.world.Agents("")), RateLimited: s.rateLimited, Calls: s.faults.Calls(),
-	}
-}
+func (s *Server) Record() Record { return Record(s.fake.Record()) }

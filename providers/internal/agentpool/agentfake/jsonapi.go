@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 const (
@@ -60,14 +59,6 @@ func ToMany(kind string, ids []string) Object {
 		data = append(data, Resource{ID: id, Type: kind})
 	}
 	return Object{"data": data}
-}
-
-// Time returns t as an attribute, which is null for a zero t.
-func Time(t time.Time) any {
-	if t.IsZero() {
-		return nil
-	}
-	return t.UTC().Format("2006-01-02T15:04:05.000Z")
 }
 
 // Write sends body as JSON:API.
@@ -177,4 +168,11 @@ func parameter(r *http.Request, name string, fallback int) int {
 	}
 	value, _ := strconv.Atoi(r.URL.Query().Get(name))
 	return value
+}
+
+// Reader returns the handler that sends one object.
+func Reader[T any](render func(*T, *Document) Resource) func(http.ResponseWriter, *http.Request, *T) {
+	return func(w http.ResponseWriter, _ *http.Request, object *T) {
+		Write(w, http.StatusOK, Document{Data: render(object, nil)})
+	}
 }

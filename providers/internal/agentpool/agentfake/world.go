@@ -1,6 +1,6 @@
 // Package agentfake is what the fake servers of HCP Terraform and Scalr share:
-// agent tokens, agents, the handing out of jobs, and the forms of JSON:API. A
-// vendor's fake adds its pools, its runs and its own API.
+// pools, tokens, agents, runs, the handing out of jobs, and the forms of JSON:API.
+// A vendor's fake adds its own API.
 package agentfake
 
 import (
@@ -277,4 +277,13 @@ func Find[T any](items []*T, match func(*T) bool) *T {
 		return items[i]
 	}
 	return nil
+}
+
+// Map returns each of items as convert makes it.
+func Map[T, U any](items []T, convert func(T) U) []U {
+	var converted []U
+	for _, item := range items {
+		converted = append(converted, convert(item))
+	}
+	return converted
 }
