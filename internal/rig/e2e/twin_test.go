@@ -71,7 +71,9 @@ var (
 const listenerPID = `$(cut -d' ' -f4 /proc/$PPID/stat)`
 
 var scenarios = map[string]scenario{
-	"Pass": {want: passed, play: func(w *twin) { w.work(1, githubtest.Job{}) }},
+	"Pass": {want: passed, play: func(w *twin) {
+		w.work(1, githubtest.Job{Steps: []string{`seq -f %01000.0f 3000`}}) // A log that is uploaded in two blocks.
+	}},
 	"Fail": {
 		want: observation{Output: jobEnded("Failed"), Cause: runner.CauseJobFailed, Conclusion: "failure"},
 		play: func(w *twin) { w.work(1, githubtest.Job{Fail: true}) },

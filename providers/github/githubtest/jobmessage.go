@@ -29,7 +29,11 @@ func (j *job) message() object {
 	message := object{
 		"messageType": "RunnerJobRequest", "jobId": j.guid, "jobName": "job", "jobDisplayName": j.Name,
 		"plan": object{"planId": newUUID()}, "timeline": object{"id": newUUID()},
-		"variables":   object{"system.github.results_endpoint": object{"value": j.serviceURL()}},
+		"variables": object{
+			"system.github.results_endpoint": object{"value": j.serviceURL()},
+			// Without Azure's client, the runner loses the first block of a long log.
+			"system.github.results_upload_with_sdk": object{"value": "true"},
+		},
 		"contextData": object{"github": object{"t": dictionary, "d": github}},
 		"resources": object{"endpoints": []object{{
 			"name": "SystemVssConnection", "url": j.serviceURL(),

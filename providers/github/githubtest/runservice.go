@@ -107,11 +107,16 @@ func (s *Server) reportResults(c *call, j *job) reply {
 		kind = "job"
 	}
 	signed := j.serviceURL() + "logs/" + kind + "?sig=" + j.token
-	return replyOK(object{"ok": true, "logs_url": signed, "summary_url": signed, "diag_logs_url": signed, "blob_storage_type": "BLOB_STORAGE_TYPE_UNSPECIFIED"})
+	return replyOK(object{"ok": true, "logs_url": signed, "summary_url": signed, "diag_logs_url": signed, "blob_storage_type": "BLOB_STORAGE_TYPE_AZURE"})
 }
 
-// uploadLog keeps the job's own log, which holds those of its steps.
+// uploadLog answers as Azure's blob storage. It keeps the job's own log, which holds those of its steps.
 func (s *Server) uploadLog(c *call, j *job) reply {
+	c.answer.Set("ETag", `"0"`)
+	c.answer.Set("Last-Modified", s.now().Format(http.TimeFormat))
+	if c.query("comp") == "seal" {
+		return reply{status: http.StatusOK}
+	}
 	if c.PathValue("kind") == "job" {
 		block := strings.TrimPrefix(string(c.body), byteOrderMark)
 		j.Log += block[:min(len(block), maxLog-len(j.Log))]
