@@ -33,6 +33,8 @@ func (j *job) message() object {
 			"system.github.results_endpoint": object{"value": j.serviceURL()},
 			// Without Azure's client, the runner loses the first block of a long log.
 			"system.github.results_upload_with_sdk": object{"value": "true"},
+			// Without it the runner ignores its container hooks.
+			"DistributedTask.AllowRunnerContainerHooks": object{"value": "true"},
 		},
 		"contextData": object{"github": object{"t": dictionary, "d": github}},
 		"resources": object{"endpoints": []object{{
