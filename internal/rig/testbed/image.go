@@ -43,6 +43,10 @@ type Image struct {
 	Files map[string][]byte
 	// Dirs are directories that anyone may write to.
 	Dirs []string
+	// Links maps absolute paths to the targets of symbolic links.
+	Links map[string]string
+	// Programs are paths on this machine, which are copied with their shared libraries.
+	Programs []string
 	// WrongArchitecture marks the image as one for [ForeignArchitecture], and
 	// makes its busybox one that no kernel or emulator runs.
 	WrongArchitecture bool
@@ -114,6 +118,13 @@ func (i Image) build() (v1.Image, error) {
 	var own archive
 	for _, dir := range i.Dirs {
 		own.dir(dir, 0o777)
+	}
+	for _, link := range slices.Sorted(maps.Keys(i.Links)) {
+		own.dir(path.Dir(link), 0o755)
+		own = append(own, entry{header: tar.Header{Typeflag: tar.TypeSymlink, Name: link[1:], Linkname: i.Links[link], Mode: 0o777}})
+	}
+	if err := own.programs(i.Programs...); err != nil {
+		return nil, err
 	}
 	for _, file := range slices.Sorted(maps.Keys(i.Files)) {
 		own.file(file, i.Files[file])

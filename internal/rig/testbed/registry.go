@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -35,6 +36,7 @@ type Registry struct {
 	mu       sync.Mutex
 	requests int
 	gate     chan struct{}
+	down     atomic.Bool
 }
 
 // NewRegistry starts a registry, which stops when the test ends.
@@ -58,6 +60,10 @@ func NewRegistry(t testing.TB, config RegistryConfig) *Registry {
 }
 
 func (r *Registry) admit(w http.ResponseWriter, req *http.Request) bool {
+	if r.down.Load() {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return false
+	}
 	if user, password, _ := req.BasicAuth(); r.config != (RegistryConfig{}) && r.config != (RegistryConfig{user, password}) {
 		w.Header().Set("WWW-Authenticate", `Basic realm="testbed"`)
 		w.Header().Set("Content-Type", "application/json")
@@ -101,6 +107,9 @@ func (r *Registry) Pulls() int {
 	defer r.mu.Unlock()
 	return r.requests
 }
+
+// SetDown makes the registry answer every pull with 503, or ends that.
+func (r *Registry) SetDown(down bool) { r.down.Store(down) }
 
 // Hold stalls every download until release is called, which may be done more than once.
 func (r *Registry) Hold() (release func()) {

@@ -110,7 +110,8 @@ func (b abilities) Check(ctx context.Context, spec runner.Spec) []runner.Check {
 		images[s.request.Config.Image] = true
 	}
 	for _, image := range slices.Sorted(maps.Keys(images)) {
-		architecture, err := b.obtain(ctx, e, image, func(string) {})
+		found, err := b.obtain(ctx, e, image, func(string) {})
+		architecture := found.architecture
 		if !passes("the engine can get the image "+image, err) {
 			complete = false
 		} else if architecture != e.architecture {

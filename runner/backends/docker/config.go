@@ -39,7 +39,8 @@ type Config struct {
 
 	// Platform picks the image's variant, such as "linux/arm64". Empty means the engine's own.
 	Platform string
-	// PullPolicy says when an image is pulled. Empty means [PullIfNotPresent].
+	// PullPolicy says when an image is pulled. Empty pulls one that the engine lacks,
+	// and has starts refresh a pulled tag in the background, at most once a minute.
 	PullPolicy PullPolicy
 	// Registries are the credentials of private registries.
 	Registries []Registry
@@ -69,7 +70,7 @@ type PullPolicy string
 
 // The pull policies.
 const (
-	// PullIfNotPresent pulls an image that the engine lacks.
+	// PullIfNotPresent pulls an image that the engine lacks, and never refreshes it.
 	PullIfNotPresent PullPolicy = "IfNotPresent"
 	// PullAlways asks the registry at each start. Starts that overlap share one pull.
 	PullAlways PullPolicy = "Always"
@@ -189,7 +190,6 @@ func (c Config) resolved() (_ Config, err error) {
 		}
 	}
 	c.Host = c.host()
-	c.PullPolicy = cmp.Or(c.PullPolicy, PullIfNotPresent)
 	c.MinFreeBytes = cmp.Or(c.MinFreeBytes, defaultMinFreeBytes)
 	c.Registries = slices.Clone(c.Registries)
 	if c.ContainerConfig, err = clone(c.ContainerConfig); err != nil {

@@ -17,10 +17,11 @@ import (
 // Backend is a [runner.Backend] on one Docker Engine. Any number of pools and
 // Managers can share it.
 type Backend struct {
-	config   Config
-	revision string
-	dialer   *dialer
-	pulls    pulls
+	config    Config
+	revision  string
+	dialer    *dialer
+	pulls     pulls
+	refresher refresher
 
 	mu       sync.Mutex
 	starts   map[runner.Ref]*start
@@ -65,6 +66,9 @@ func (b *Backend) Describe() runner.BackendInfo {
 // abilities carries the optional methods, which callers reach through Describe.
 type abilities struct{ *Backend }
 
-// Close frees the idle connections to the engine, but not those of
-// [Config.Client]. It stops no runner, and the Backend can still be used.
-func (b *Backend) Close() error { return b.dialer.close() }
+// Close ends pulls in the background, and frees the idle connections to the engine, but
+// not those of [Config.Client]. It stops no runner, and the Backend can still be used.
+func (b *Backend) Close() error {
+	b.refresher.stop()
+	return b.dialer.close()
+}

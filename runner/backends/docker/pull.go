@@ -34,16 +34,23 @@ type pull struct {
 	listeners map[*func(string)]struct{}
 	progress  string
 
-	done         chan struct{}
-	architecture string
-	err          error
+	done  chan struct{}
+	image localImage
+	err   error
 }
 
-// fetchFunc makes an image present, and returns its architecture.
-type fetchFunc func(ctx context.Context, progress func(string)) (string, error)
+// localImage is an image that the engine has.
+type localImage struct {
+	architecture string
+	// moves says that its registry may come to have another under its name.
+	moves bool
+}
+
+// fetchFunc makes an image present, and describes it.
+type fetchFunc func(ctx context.Context, progress func(string)) (localImage, error)
 
 // share calls fetch, or joins the call that is under way for image.
-func (ps *pulls) share(ctx context.Context, image string, progress func(string), fetch fetchFunc) (string, error) {
+func (ps *pulls) share(ctx context.Context, image string, progress func(string), fetch fetchFunc) (localImage, error) {
 	ps.mu.Lock()
 	p := ps.byImage[image]
 	if p == nil {
@@ -57,7 +64,7 @@ func (ps *pulls) share(ctx context.Context, image string, progress func(string),
 
 	select {
 	case <-p.done:
-		return p.architecture, unshared(p.err)
+		return p.image, unshared(p.err)
 	case <-ctx.Done():
 	}
 	ps.mu.Lock()
@@ -65,7 +72,7 @@ func (ps *pulls) share(ctx context.Context, image string, progress func(string),
 	if delete(p.listeners, &progress); len(p.listeners) == 0 {
 		ps.end(image, p)
 	}
-	return "", amend(explain("get the image "+image, ctx.Err()), func(d *runner.Diagnosis) {
+	return localImage{}, amend(explain("get the image "+image, ctx.Err()), func(d *runner.Diagnosis) {
 		if p.progress != "" {
 			d.Cause, d.Message = runner.CauseImagePull, "the time to start ran out while "+p.progress
 			d.Hint = "Pull the image ahead, use a smaller one, or raise the pool's start timeout."
@@ -80,7 +87,7 @@ func (ps *pulls) begin(ctx context.Context, image string, fetch fetchFunc) *pull
 	ps.byImage = with(ps.byImage, image, p)
 	go func() {
 		defer close(p.done)
-		p.architecture, p.err = fetch(ctx, func(text string) {
+		p.image, p.err = fetch(ctx, func(text string) {
 			ps.mu.Lock()
 			defer ps.mu.Unlock()
 			p.progress = text
@@ -103,42 +110,43 @@ func (ps *pulls) end(image string, p *pull) {
 	}
 }
 
-// obtain makes image present, as the pull policy says, and returns its architecture.
-func (b *Backend) obtain(ctx context.Context, e *engine, image string, progress func(string)) (string, error) {
-	return b.pulls.share(ctx, image, progress, func(ctx context.Context, progress func(string)) (string, error) {
+// obtain makes image present, as the pull policy says, and describes it.
+func (b *Backend) obtain(ctx context.Context, e *engine, image string, progress func(string)) (localImage, error) {
+	return b.pulls.share(ctx, image, progress, func(ctx context.Context, progress func(string)) (localImage, error) {
 		if b.config.PullPolicy != PullAlways {
-			architecture, err := b.config.present(ctx, e, image)
+			found, err := b.config.present(ctx, e, image)
 			if lacking := errors.Is(err, runner.ErrInvalid); !lacking || b.config.PullPolicy == PullNever {
-				return architecture, err
+				return found, err
 			}
 		}
 		if err := b.config.pull(ctx, e, image, progress); err != nil {
-			return "", err
+			return localImage{}, err
 		}
+		b.refresher.pulled(image)
 		return b.config.present(ctx, e, image)
 	})
 }
 
-// present returns the architecture of an image that the engine has for the chosen platform.
-func (c Config) present(ctx context.Context, e *engine, image string) (string, error) {
+// present describes an image that the engine has for the chosen platform.
+func (c Config) present(ctx context.Context, e *engine, image string) (localImage, error) {
 	found, err := e.ImageInspect(ctx, image)
 	if errdefs.IsNotFound(err) {
-		return "", amend(explain("find the image", err), func(d *runner.Diagnosis) {
+		return localImage{}, amend(explain("find the image", err), func(d *runner.Diagnosis) {
 			d.Cause, d.Hint = runner.CauseImagePull, "Load the image into the engine, or choose a pull policy that pulls it."
 			d.Facts.Image = image
 		})
 	}
 	if err != nil {
-		return "", explain("inspect the image "+image, err)
+		return localImage{}, explain("inspect the image "+image, err)
 	}
 	if want := c.platform(); want != nil && found.Architecture != want.Architecture {
-		return "", failure(runner.ErrInvalid, runner.Diagnosis{
+		return localImage{}, failure(runner.ErrInvalid, runner.Diagnosis{
 			Cause:   runner.CauseWrongArchitecture,
 			Message: fmt.Sprintf("the image %s is for %s, but the platform is set to %s", image, found.Architecture, c.Platform),
 			Facts:   runner.Facts{Image: image, ImageArchitecture: found.Architecture, Host: e.name, HostArchitecture: e.architecture},
 		})
 	}
-	return found.Architecture, nil
+	return localImage{architecture: found.Architecture, moves: canMove(image, found.RepoDigests)}, nil
 }
 
 func (c Config) pull(ctx context.Context, e *engine, image string, progress func(string)) error {

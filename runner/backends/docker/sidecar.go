@@ -12,7 +12,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/runnerkit/runnerkit/internal/timers"
+	"github.com/runnerkit/runnerkit/internal/retry"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/internal/containers"
 )
@@ -47,7 +47,7 @@ func (e *engine) awaitReady(ctx context.Context, s *step) error {
 	patience, cancel := context.WithTimeout(ctx, s.ReadyTimeout)
 	defer cancel()
 	words := "its readiness check never returned"
-	for pause := firstProbePause; patience.Err() == nil; pause = min(2*pause, longestProbePause) {
+	for pauses := retry.New(firstProbePause, longestProbePause); patience.Err() == nil; pauses.Sleep(patience) {
 		code, output, err := e.probe(patience, s)
 		switch {
 		case err == nil && code == 0:
@@ -62,7 +62,6 @@ func (e *engine) awaitReady(ctx context.Context, s *step) error {
 		if err := e.alive(ctx, s); err != nil && ctx.Err() == nil {
 			return err
 		}
-		timers.Sleep(patience, pause)
 	}
 	if ctx.Err() != nil {
 		return e.giveUp(ctx, s, "the sidecar "+s.Name+" was not ready when the time to start ran out", words)

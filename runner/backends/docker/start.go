@@ -168,8 +168,10 @@ func (b *Backend) resume(ctx context.Context, e *engine, ref runner.Ref) (runner
 func (b *Backend) prepare(ctx context.Context, e *engine, spec runner.Spec, steps []*step, progress func(string)) error {
 	images, imagesCtx := errgroup.WithContext(ctx)
 	for _, s := range steps {
-		images.Go(func() (err error) {
-			s.architecture, err = b.obtain(imagesCtx, e, s.request.Config.Image, progress)
+		images.Go(func() error {
+			found, err := b.obtain(imagesCtx, e, s.request.Config.Image, progress)
+			s.architecture = found.architecture
+			b.keepFresh(ctx, e, s.request.Config.Image, found, progress)
 			return err
 		})
 	}
@@ -188,6 +190,26 @@ func (c Config) create(ctx context.Context, e *engine, spec runner.Spec, s *step
 	if err := s.stamp(spec); err != nil {
 		return invalid(err)
 	}
+	if err := c.createContainer(ctx, e, s); err != nil {
+		return err
+	}
+	if err := e.furnish(ctx, s); err == nil || !e.followLinks(ctx, s) {
+		return err
+	}
+	// With a read-only root the engine writes only inside a volume, and does not see
+	// that it is in one which was mounted through a link.
+	if s.request.HostConfig.ReadonlyRootfs {
+		if err := e.removeContainer(ctx, s.id); err != nil {
+			return explain("remove the container "+s.Name, err)
+		}
+		if err := c.createContainer(ctx, e, s); err != nil {
+			return err
+		}
+	}
+	return e.furnish(ctx, s)
+}
+
+func (c Config) createContainer(ctx context.Context, e *engine, s *step) error {
 	created, err := e.ContainerCreate(ctx, client.ContainerCreateOptions{
 		Name: s.objectName, Platform: c.platform(),
 		Config: &s.request.Config, HostConfig: &s.request.HostConfig, NetworkingConfig: &s.request.NetworkingConfig,
@@ -196,7 +218,7 @@ func (c Config) create(ctx context.Context, e *engine, spec runner.Spec, s *step
 		return explain("create the container "+s.Name, err)
 	}
 	s.id = created.ID
-	return e.furnish(ctx, s)
+	return nil
 }
 
 // run starts the containers in order, each once the one before has done its part.

@@ -107,7 +107,7 @@ func TestPullPolicyDecidesWhenTheRegistryIsAsked(t *testing.T) {
 	for _, step := range []struct {
 		policy docker.PullPolicy
 		pulls  int
-	}{{docker.PullIfNotPresent, 1}, {"", 1}, {docker.PullNever, 1}, {docker.PullAlways, 2}} {
+	}{{docker.PullIfNotPresent, 1}, {docker.PullNever, 1}, {docker.PullAlways, 2}} {
 		b.start(newBackend(t, docker.Config{PullPolicy: step.policy, Platform: "linux/" + runtime.GOARCH}), template)
 		assert.Equal(t, step.pulls, b.registry.Pulls(), "after %q", step.policy)
 	}
@@ -332,4 +332,62 @@ func BenchmarkStart20(t *testing.B) {
 	t.ReportMetric(1000*seconds[0]/rounds, "ms")
 	t.ReportMetric(1000*seconds[1]/rounds, "floor-ms")
 	t.ReportMetric(seconds[0]/seconds[1], "ratio")
+}
+
+func TestVolumesAndFilesMayLieOnOrUnderALink(t *testing.T) {
+	b := newBench(t)
+	image := b.image(testbed.Image{User: "1001", Dirs: []string{"/run", "/srv"}, Links: map[string]string{
+		"/var/run": "/run", "/data": "srv", "/dangling": "/made/later", "/alias": "/run/target",
+	}})
+	for _, readOnly := range []bool{false, true} {
+		backend := newBackend(t, docker.Config{HostConfig: &container.HostConfig{ReadonlyRootfs: readOnly}})
+		assert.Equal(t, "abcd/run\n", b.output(backend, runner.Template{
+			Image:   image,
+			Volumes: []runner.Volume{{Name: "on", Path: "/var/run"}, {Name: "under", Path: "/data/work"}, {Name: "new", Path: "/dangling"}},
+			Files: []runner.File{
+				{Path: "/var/run/a", Content: "a"}, {Path: "/srv/work/b", Content: "b"},
+				{Path: "/dangling/deep/c", Content: "c"}, {Path: "/alias", Content: "d"},
+			},
+			Command: sh("touch /run/x /srv/work/x /made/later/x && cat /run/a /data/work/b /dangling/deep/c /alias && readlink /var/run"),
+		}), "read-only: %t", readOnly)
+	}
+}
+
+func TestMovedTagIsPulledWithoutHoldingUpAStart(t *testing.T) {
+	b := newBench(t)
+	repository := testbed.Name("moving")
+	push := func(version string) runner.Template {
+		image := b.registry.Push(t, repository, testbed.Image{Files: map[string][]byte{"/version": []byte(version), "/" + repository: nil}})
+		return runner.Template{Image: image, Command: []string{"cat", "/version"}}
+	}
+	template := push("old")
+	require.Equal(t, "old", b.output(newBackend(t, docker.Config{}), template))
+	old, err := b.api.ImageInspect(b.ctx(), template.Image)
+	require.NoError(t, err)
+	defer func() {
+		for _, image := range []string{template.Image, old.ID} {
+			_, _ = b.api.ImageRemove(b.ctx(), image, client.ImageRemoveOptions{Force: true})
+		}
+	}()
+
+	push("new")
+	release := b.registry.Hold()
+	defer release()
+	backend := newBackend(t, docker.Config{})
+	assert.Equal(t, "old", b.output(backend, template), "a registry that hangs stops nothing")
+	release()
+	b.await("the tag to move", func() bool {
+		now, err := b.api.ImageInspect(b.ctx(), template.Image)
+		return err == nil && now.ID != old.ID
+	})
+	assert.Equal(t, "new", b.output(backend, template))
+	assert.Equal(t, 2, b.registry.Pulls())
+
+	// An image that was built or tagged here is never replaced.
+	template.Image = b.registry.Address + "/" + repository + "-local"
+	_, err = b.api.ImageTag(b.ctx(), client.ImageTagOptions{Source: old.ID, Target: template.Image})
+	require.NoError(t, err)
+	assert.Equal(t, "old", b.output(backend, template))
+	assert.Equal(t, 2, b.registry.Pulls())
+	_, _ = b.api.ImageRemove(b.ctx(), b.registry.Address+"/"+repository, client.ImageRemoveOptions{Force: true})
 }
