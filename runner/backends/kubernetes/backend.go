@@ -24,6 +24,7 @@ type Backend struct {
 	revision  string
 	connector connector
 	departing departures
+	refresher refresher
 }
 
 var _ runner.Backend = (*Backend)(nil)
@@ -85,6 +86,7 @@ func (b *Backend) Start(ctx context.Context, spec runner.Spec) (runner.Instance,
 	if err := c.ensure(ctx, secrets, m.secret); err != nil {
 		return runner.Instance{}, err
 	}
+	b.refresher.choose(m.pod, m.noPullPolicy)
 	err = c.create(ctx, pods, m.pod)
 	// A quota is checked before the name is, so a pod that exists can be refused for its own use of it.
 	if apierrors.IsAlreadyExists(err) || errors.Is(err, runner.ErrNoCapacity) {

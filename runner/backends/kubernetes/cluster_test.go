@@ -321,3 +321,28 @@ func TestWatchHoldsInAClusterWhosePodsAreQuiet(t *testing.T) {
 	watcher := newBackend(t, ns.Config()).Describe().Watcher
 	assert.NoError(t, watcher.Watch(ctx, newSpec(runner.Template{}).Owner, func(runner.BackendNews) {}))
 }
+
+func TestLatestIsRefreshedAndARegistryThatRefusesCostsOneStart(t *testing.T) {
+	t.Parallel()
+	ns := kubetest.New(t)
+	registry := testbed.NewRegistry(t, testbed.RegistryConfig{})
+	var template runner.Template
+	for _, version := range []string{"first\n", "second\n"} {
+		image := registry.Push(t, "moving", testbed.Image{Files: map[string][]byte{"/version": []byte(version)}})
+		template = runner.Template{Image: image, Command: []string{"cat", "/version"}}
+		assert.Equal(t, version, runToEnd(t, newBackend(t, ns.Config()), newSpec(template)))
+	}
+
+	registry.SetDown(true)
+	backend, spec := newBackend(t, ns.Config()), newSpec(template)
+	_, err := backend.Start(t.Context(), spec)
+	require.NoError(t, err)
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		instance, err := backend.Lookup(t.Context(), spec.Ref)
+		require.NoError(c, err)
+		require.Equal(c, runner.PhaseEnded, instance.Phase)
+		require.NotNil(c, instance.Problem)
+		assert.Contains(c, instance.Problem.Hint, "the copy that their node has")
+	}, time.Minute, 200*time.Millisecond)
+	assert.Equal(t, "second\n", runToEnd(t, backend, newSpec(template)))
+}

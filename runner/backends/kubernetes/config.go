@@ -33,7 +33,8 @@ type Config struct {
 	// container. To set one thing both here and in the runner's template is an error.
 	PodTemplate corev1.PodTemplateSpec
 	// PullPolicy is "IfNotPresent", "Always" or "Never", for each container that
-	// sets none. Empty means "IfNotPresent".
+	// sets none. Empty means "IfNotPresent", except that an image tagged "latest" is
+	// pulled again by one pod in 30 seconds, for as long as that works.
 	PullPolicy corev1.PullPolicy
 	// PullSecrets name the namespace's Secrets for private registries.
 	PullSecrets []string

@@ -37,10 +37,13 @@ func deletionOf(pod *corev1.Pod) deletion {
 }
 
 func (b *Backend) instance(pod *corev1.Pod) runner.Instance {
+	deleted := deletionOf(pod)
 	if d := b.departing.find(pod.Name); d != nil {
-		return translate(pod, d.observe(pod))
+		deleted = d.observe(pod)
 	}
-	return translate(pod, deletionOf(pod))
+	instance := translate(pod, deleted)
+	b.refresher.observe(pod, &instance)
+	return instance
 }
 
 // remnant describes a runner whose pod has gone, from its Secret.

@@ -13,7 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/runnerkit/runnerkit/internal/redact"
-	"github.com/runnerkit/runnerkit/internal/timers"
+	"github.com/runnerkit/runnerkit/internal/retry"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/internal/containers"
 )
@@ -49,12 +49,13 @@ func (b abilities) Log(ctx context.Context, ref runner.Ref, opts runner.LogOptio
 func (b *Backend) startedPod(ctx context.Context, c *client, ref runner.Ref, patient bool) (*corev1.Pod, error) {
 	const statusLag = 4 * time.Second
 	began := time.Now()
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	pauses := retry.New(50*time.Millisecond, time.Second)
+	for {
 		pod, err := c.pod(ctx, ref)
 		if err != nil || b.instance(pod).Phase != runner.PhasePending || !patient && (pod.Spec.NodeName == "" || time.Since(began) > statusLag) {
 			return pod, err
 		}
-		if !timers.Sleep(ctx, pause) {
+		if !pauses.Sleep(ctx) {
 			return nil, ctx.Err()
 		}
 	}

@@ -23,6 +23,8 @@ type manifest struct {
 	pod    *corev1.Pod
 	secret *corev1.Secret
 	claims []*corev1.PersistentVolumeClaim
+	// noPullPolicy names the containers for which the user chose none.
+	noPullPolicy []string
 }
 
 // render returns the objects of spec, as they are sent.
@@ -81,8 +83,12 @@ func (b *Backend) merge(spec runner.Spec) (manifest, error) {
 	for i, c := range containers.Of(p.spec) {
 		p.addContainer(prefixes[i], c)
 	}
+	var noPullPolicy []string
 	for _, list := range [][]corev1.Container{p.pod.Spec.InitContainers, p.pod.Spec.Containers} {
 		for i := range list {
+			if list[i].ImagePullPolicy == "" && b.config.PullPolicy == "" {
+				noPullPolicy = append(noPullPolicy, list[i].Name)
+			}
 			list[i].ImagePullPolicy = cmp.Or(list[i].ImagePullPolicy, b.config.PullPolicy, corev1.PullIfNotPresent)
 		}
 	}
@@ -90,7 +96,7 @@ func (b *Backend) merge(spec runner.Spec) (manifest, error) {
 	if size := p.secret.size(); size > corev1.MaxSecretSize {
 		p.mistakes.Addf("Files", "with the secret variables take %d bytes, and a Secret holds 1 MiB: put large files in the image", size)
 	}
-	return manifest{pod: p.pod, secret: p.secret.secret(), claims: claims}, p.mistakes.Err()
+	return manifest{pod: p.pod, secret: p.secret.secret(), claims: claims, noPullPolicy: noPullPolicy}, p.mistakes.Err()
 }
 
 func (p *podBuilder) setDefaults(config Config) {
