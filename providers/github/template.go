@@ -44,7 +44,7 @@ func DockerInDocker() runner.Template {
 		externals = imageHome + "/externals"
 	)
 	return runner.Template{
-		Env: map[string]string{"DOCKER_HOST": socket, "RUNNER_WAIT_FOR_DOCKER_IN_SECONDS": "120"},
+		Env: map[string]string{"DOCKER_HOST": socket},
 		Volumes: []runner.Volume{
 			{Name: "docker-socket", Path: "/var/run"},
 			{Name: "work", Path: work},

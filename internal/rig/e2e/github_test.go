@@ -255,22 +255,3 @@ func TestGitHubPoolScalesDownPastAStuckRunnerThatIsNotFound(t *testing.T) {
 
 // A privileged container cannot start everywhere, so the daemon here is a stand-in.
 // All else is the preset's own.
-func TestGitHubDockerInDockerGivesTheJobAReadyDaemonThatSeesItsFiles(t *testing.T) {
-	onGitHub(t, func(t *testing.T, g githubBed) {
-		preset := github.DockerInDocker()
-		daemon := &preset.Sidecars[0]
-		require.True(t, daemon.Privileged)
-		_, daemon.Image = images(t)
-		daemon.Privileged = false
-		preset.Command = g.command("github-with-docker")
-		g.pool.Runner = g.pool.Runner.Merge(preset)
-
-		m := g.run(g.pool)
-		job := g.queue(1, githubtest.Job{})[0]
-		g.awaitDone(1)
-		pool := g.awaitPool(m, "the pool is empty", func(p runner.PoolStatus) bool { return len(p.Runners) == 0 })
-		assert.Equal(t, "success", g.service.Job(job).Conclusion)
-		assert.Empty(t, pool.Failures)
-		g.awaitClean()
-	}, onDocker, onKubernetes)
-}

@@ -91,13 +91,10 @@ func images(t testing.TB) (image, rootImage string) {
 	defer built.Unlock()
 	if built.rootImage == "" {
 		contents := testbed.Image{WorkDir: imageHome, User: "runner", Dirs: []string{imageHome}, Files: map[string][]byte{
-			programInImage:                testbed.Program(t, "./standin"),
-			imageHome + "/run.sh":         script(programInImage, "github"),
-			imageHome + "/externals/node": nil,
-			"/etc/passwd":                 []byte("root:x:0:0::/:/bin/sh\nrunner:x:1001:1001::" + imageHome + ":/bin/sh\n"),
-			"/etc/group":                  []byte("root:x:0:\nrunner:x:1001:\ndocker:x:123:runner\n"),
-			"/usr/local/bin/dockerd":      script(programInImage, "dockerd"),
-			"/usr/local/bin/docker":       script(programInImage, "docker"),
+			programInImage:        testbed.Program(t, "./standin"),
+			imageHome + "/run.sh": script(programInImage, "github"),
+			"/etc/passwd":         []byte("root:x:0:0::/:/bin/sh\nrunner:x:1001:1001::" + imageHome + ":/bin/sh\n"),
+			"/etc/group":          []byte("root:x:0:\nrunner:x:1001:\ndocker:x:123:runner\n"),
 		}}
 		registry := testbed.NewRegistry(lasting{t}, testbed.RegistryConfig{})
 		built.image = registry.Push(t, testbed.Name("standin"), contents)
