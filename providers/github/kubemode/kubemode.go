@@ -52,13 +52,20 @@ type Config struct {
 	// NoVolume picks the hooks that copy files between the pods, and need no claim.
 	// The image must have them, in /home/runner/k8s-novolume.
 	NoVolume bool
+	// JobPodTemplate is laid by the hooks over each pod of a job. The container named
+	// "$job" stands for the job's own, "$NAME" for the service NAME, and any other is
+	// added. Lists of variables, mounts, ports and volumes are appended to; any other
+	// field replaces the hooks' own.
+	JobPodTemplate corev1.PodTemplateSpec
 }
 
 // New returns a Kubernetes backend for pools of a GitHub provider. It does no I/O.
 func New(config Config) (*kubernetes.Backend, error) {
 	var mistakes fields.List
 	config.validate(&mistakes)
-	backend, err := kubernetes.New(config.apply())
+	settings := config.apply()
+	addJobPodTemplate(&settings.PodTemplate, config.JobPodTemplate, &mistakes)
+	backend, err := kubernetes.New(settings)
 	mistakes.Nest("Backend", err)
 	if err := mistakes.Err(); err != nil {
 		return nil, err

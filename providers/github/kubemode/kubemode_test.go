@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -42,6 +43,14 @@ func TestNewNamesEveryMistake(t *testing.T) {
 			AutomountServiceAccountToken: new(false), Volumes: []corev1.Volume{{Name: "work"}},
 		}}}}))
 	assert.Contains(t, mistakes(kubemode.Config{NoVolume: true, WorkClaim: corev1.PersistentVolumeClaimSpec{StorageClassName: new("fast")}}), "WorkClaim")
+
+	var config kubemode.Config
+	config.Backend.PodTemplate.Spec.ServiceAccountName = "runner"
+	config.JobPodTemplate.Labels = map[string]string{"runner-pod": strings.Repeat("x", 200<<10)}
+	config.JobPodTemplate.Spec.Containers = []corev1.Container{{Name: "job"}, {Name: "$job", Image: "other"}, {Name: "$db"}}
+	assert.Equal(t, []string{
+		"JobPodTemplate.metadata.labels", "JobPodTemplate.spec.containers[0].name", "JobPodTemplate.spec.containers[1].image", "JobPodTemplate",
+	}, mistakes(config))
 }
 
 func TestNewLeavesItsConfigUnchanged(t *testing.T) {
@@ -158,9 +167,11 @@ func TestNoVolumeNamesTheImageAndKeepsTheUsersSettings(t *testing.T) {
 	config.Backend.PodTemplate.Spec.Containers = []corev1.Container{{
 		Name: "runner", Env: []corev1.EnvVar{{Name: "ACTIONS_RUNNER_REQUIRE_JOB_CONTAINER", Value: "false"}},
 	}}
+	config.JobPodTemplate.Spec.NodeSelector = map[string]string{"pool": "jobs"}
 	var refusal error
 	config.Backend.Customize = func(context.Context, runner.Spec, *corev1.Pod) error { return refusal }
-	backend, ref, output := c.start(config, "env")
+	backend, ref, output := c.start(config, "env; cat $ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE")
+	assert.Contains(t, output, `"spec":{"containers":[],"nodeSelector":{"pool":"jobs"}}`)
 	assert.Contains(t, output, "ACTIONS_RUNNER_CONTAINER_HOOKS=/home/runner/k8s-novolume/index.js\n")
 	assert.Contains(t, output, "ACTIONS_RUNNER_IMAGE="+c.image+"\n")
 	assert.Contains(t, output, "ACTIONS_RUNNER_REQUIRE_JOB_CONTAINER=false\n")

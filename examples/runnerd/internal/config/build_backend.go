@@ -80,8 +80,11 @@ func (b *builder) kubernetes(key string, p Pool) runner.Backend {
 	if p.Provider.GitHub == nil || p.Runner.DockerInDocker != nil {
 		b.addf(key+".kubeMode", "needs the github provider, and excludes dockerInDocker: remove it")
 	}
-	return b.keepBackend(key, k, renames{"Backend": "", "WorkClaim": "kubeMode.workClaim"}, func() (runner.Backend, error) {
-		return kubemode.New(kubemode.Config{Backend: config, WorkClaim: k.KubeMode.WorkClaim, NoVolume: k.KubeMode.NoVolume})
+	names := renames{"Backend": "", "WorkClaim": "kubeMode.workClaim", "JobPodTemplate": "kubeMode.jobPodTemplate"}
+	return b.keepBackend(key, k, names, func() (runner.Backend, error) {
+		return kubemode.New(kubemode.Config{
+			Backend: config, WorkClaim: k.KubeMode.WorkClaim, NoVolume: k.KubeMode.NoVolume, JobPodTemplate: k.KubeMode.JobPodTemplate,
+		})
 	})
 }
 

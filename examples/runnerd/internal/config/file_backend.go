@@ -39,7 +39,7 @@ type Docker struct {
 	CertDir Path `json:"certDir"`
 	// The image's variant, such as linux/arm64. Default the engine's own.
 	Platform string `json:"platform"`
-	// IfNotPresent (the default), Always or Never.
+	// IfNotPresent, Always or Never. By default a missing image is pulled, and a pulled tag is refreshed in the background.
 	PullPolicy string `json:"pullPolicy"`
 	// The credentials of private registries.
 	Registries []Registry `json:"registries"`
@@ -80,7 +80,7 @@ type Kubernetes struct {
 	Cluster
 	// The base of each pod, as a PodTemplateSpec. The runner's container is named runner.
 	PodTemplate corev1.PodTemplateSpec `json:"podTemplate"`
-	// IfNotPresent (the default), Always or Never.
+	// IfNotPresent, Always or Never. By default IfNotPresent, with a pull now and then to refresh a latest tag.
 	PullPolicy string `json:"pullPolicy"`
 	// The names of Secrets for private registries.
 	PullSecrets []string `json:"pullSecrets"`
@@ -100,4 +100,6 @@ type KubeMode struct {
 	WorkClaim corev1.PersistentVolumeClaimSpec `json:"workClaim"`
 	// Copies files between the pods, and needs no claim.
 	NoVolume bool `json:"noVolume"`
+	// Laid over each pod of a job. The container named $job stands for the job's own.
+	JobPodTemplate corev1.PodTemplateSpec `json:"jobPodTemplate"`
 }
