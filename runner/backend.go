@@ -157,6 +157,8 @@ type Labels struct {
 	Memory int64   `json:"memory,omitempty"`
 	// Metadata is that of the pool and of the bound job.
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// Location is the provider's kind and location when the runner was registered.
+	Location string `json:"location,omitempty"`
 }
 
 // StopOptions qualifies [Backend.Stop].

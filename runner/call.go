@@ -5,58 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
-	"github.com/runnerkit/runnerkit/internal/timers"
+	"github.com/runnerkit/runnerkit/internal/retry"
 )
 
 const (
 	// hookTimeout bounds each hook, and the gathering of evidence.
 	hookTimeout = 30 * time.Second
-	// longestRetry caps the wait before a failed call is repeated.
-	longestRetry = time.Minute
+	// abandonAfter is how long a hook may take to return once its context has ended.
+	abandonAfter = time.Second
+	// firstRetry is the wait before a failed call is first repeated.
+	firstRetry = 500 * time.Millisecond
 )
-
-// service guards the calls to one provider or one backend.
-type service struct {
-	timeout time.Duration
-	// limited is the latest refusal for rate. Nothing is sent until its time.
-	limited atomic.Pointer[Error]
-}
-
-// do makes one call, with the service's deadline.
-func (s *service) do(ctx context.Context, what string, f func(context.Context) error) error {
-	return s.doWithin(ctx, s.timeout, what, f)
-}
-
-func (s *service) doWithin(ctx context.Context, timeout time.Duration, what string, f func(context.Context) error) error {
-	if refusal := s.limited.Load(); refusal != nil && time.Now().Before(refusal.RetryAt) {
-		return refusal
-	}
-	err := within(ctx, timeout, what, f)
-	if until := retryAt(err); errors.Is(err, ErrRateLimited) && !until.IsZero() {
-		d := Diagnose(err)
-		refusal := &Error{
-			Kind: ErrRateLimited, Cause: d.Cause, Hint: d.Hint, RetryAt: until,
-			Err: fmt.Errorf("%w; calls resume at %s", err, until.UTC().Format(time.RFC3339)),
-		}
-		s.limited.Store(refusal)
-		return refusal
-	}
-	return err
-}
-
-// ask is [service.do] for a call with a result.
-func ask[T any](ctx context.Context, s *service, what string, f func(context.Context) (T, error)) (result T, err error) {
-	err = s.do(ctx, what, func(ctx context.Context) (err error) {
-		result, err = f(ctx)
-		return err
-	})
-	return result, err
-}
 
 // within calls foreign code with a deadline, and not at all once ctx has ended.
 func within(ctx context.Context, timeout time.Duration, what string, f func(context.Context) error) error {
@@ -69,6 +30,47 @@ func within(ctx context.Context, timeout time.Duration, what string, f func(cont
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("%s: no answer in time: %w", what, err)
 	}
+	return err
+}
+
+// errAbandoned means that a hook may still be running.
+var errAbandoned = errors.New("it ignores its context, and was abandoned")
+
+// callHook is [within] for code that may not heed its context. It stops waiting soon after that ends.
+func callHook[T any](ctx context.Context, timeout time.Duration, what string, f func(context.Context) (T, error)) (result T, err error) {
+	type answer struct {
+		result T
+		err    error
+	}
+	err = within(ctx, timeout, what, func(ctx context.Context) error {
+		answered := make(chan answer, 1)
+		go func() {
+			var a answer
+			a.err = guard(what, func() (err error) {
+				a.result, err = f(ctx)
+				return err
+			})
+			answered <- a
+		}()
+		var a answer
+		select {
+		case a = <-answered:
+		case <-ctx.Done():
+			select {
+			case a = <-answered:
+			case <-time.After(abandonAfter):
+				a.err = fmt.Errorf("%w: %w", errAbandoned, ctx.Err())
+			}
+		}
+		result = a.result
+		return a.err
+	})
+	return result, err
+}
+
+// runHook is [callHook] for a hook with no result.
+func runHook(ctx context.Context, timeout time.Duration, what string, f func(context.Context) error) error {
+	_, err := callHook(ctx, timeout, what, func(ctx context.Context) (struct{}, error) { return struct{}{}, f(ctx) })
 	return err
 }
 
@@ -89,7 +91,7 @@ func isPanic(err error) bool {
 
 // isTemporary reports whether a call may work if repeated at once, and may have taken effect.
 func isTemporary(err error) bool {
-	for _, kind := range []error{ErrRateLimited, ErrUnauthorized, ErrNotFound, ErrNoCapacity, ErrInvalid} {
+	for _, kind := range []error{ErrRateLimited, ErrUnauthorized, ErrNotFound, ErrNoCapacity, ErrInvalid, errAbandoned} {
 		if errors.Is(err, kind) {
 			return false
 		}
@@ -105,34 +107,14 @@ func retryAt(err error) time.Time {
 	return time.Time{}
 }
 
-func newBackOff(longest time.Duration) *backoff.ExponentialBackOff {
-	return backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(min(500*time.Millisecond, longest)), backoff.WithMultiplier(2),
-		backoff.WithRandomizationFactor(0.25), backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(0))
-}
-
-// retryDelay returns a jittered wait that doubles with each failure.
-func retryDelay(failures int, longest time.Duration) (delay time.Duration) {
-	delays := newBackOff(longest)
-	for range min(failures, 16) {
-		delay = delays.NextBackOff()
-	}
-	return delay
-}
-
-// nextTry returns when to repeat a call that has failed so many times, last with err.
-func nextTry(now time.Time, failures int, longest time.Duration, err error) time.Time {
-	next := now.Add(retryDelay(failures, longest))
-	if until := retryAt(err); until.After(next) {
-		return until
-	}
-	return next
-}
-
-// persist calls f up to three times, while its error is temporary, and returns the last error.
-func persist(ctx context.Context, f func() error) error {
+// tryThrice calls f up to three times, while its error is temporary, and returns the last error.
+func tryThrice(ctx context.Context, f func() error) error {
 	err := f()
-	for tries := 1; err != nil && tries < 3 && isTemporary(err) && timers.Sleep(ctx, retryDelay(tries, longestRetry)); tries++ {
+	if err == nil {
+		return nil
+	}
+	waits := retry.New(firstRetry, time.Minute)
+	for tries := 1; err != nil && tries < 3 && isTemporary(err) && waits.Sleep(ctx); tries++ {
 		err = f()
 	}
 	return err

@@ -25,7 +25,8 @@ type Config struct {
 	// CallTimeout bounds each call to a provider or a backend, but for Start, which
 	// has the pool's StartTimeout. Zero means one minute.
 	CallTimeout time.Duration
-	// Logger gets a line for each event. Nil means silence.
+	// Logger gets a line for each event. Nil means silence. One that blocks holds
+	// nothing up: see [Status.DroppedLogLines].
 	Logger *slog.Logger
 }
 
@@ -52,9 +53,10 @@ type Pool struct {
 	// IdleTimeout is how long a runner that is not wanted stays idle before it is
 	// removed. Zero means five minutes; a negative value means no wait.
 	IdleTimeout time.Duration
-	// JobTimeout kills a runner whose job takes longer. Zero means no limit.
+	// JobTimeout ends a job that takes longer: its runner is signalled, and killed 30
+	// seconds later. Zero means no limit.
 	JobTimeout time.Duration
-	// MaxAge replaces a runner of this age once it is free. Zero means no limit.
+	// MaxAge replaces a runner of this age, once it is free and its replacement is online. Zero means no limit.
 	MaxAge time.Duration
 	// StopGrace is how long a signalled runner has to finish its job before it is
 	// killed. Zero means the provider's longest job.
@@ -82,7 +84,8 @@ type Pool struct {
 	// It must not change spec. An error fails the start. It has 30 seconds.
 	Prepare func(ctx context.Context, spec Spec) (Template, error)
 	// Finish gets each runner's final record at least once, before the instance is
-	// removed. It has 30 seconds, and after an error is tried up to three times.
+	// removed. It has 30 seconds. After a temporary error it is tried for five minutes,
+	// though a runner that still lives is removed after three tries.
 	Finish func(ctx context.Context, record Record) error
 }
 

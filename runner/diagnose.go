@@ -9,86 +9,65 @@ import (
 	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
-// diagnoseRunner says why r failed, or is nil if it did not.
-func diagnoseRunner(r *record, found evidence, s *settings) *Diagnosis {
-	d, named := runnerFault(r, found.verdict, s)
-	if d == nil {
-		return nil
+// diagnoseRunner says why a runner failed, from the witness that the planner blames.
+func diagnoseRunner(failure *plan.Event, file *dossier, s *settings) *Diagnosis {
+	r, instance := &failure.Runner, file.of(&failure.Runner)
+	// Without a named cause, a line of the log may give one.
+	d, named := diagnosisOf(failure.Fault), true
+	switch failure.Blame {
+	case plan.BlameLimit:
+		d = limitFault(r, s)
+	case plan.BlameSilence:
+		d, named = silenceFault(r, file, s), false
+	case plan.BlameExit:
+		d, named = exitFault(&instance), instance.Exit == nil
 	}
 	if !named {
-		named = d.nameByRules(s.Rules, found.tail) || d.nameByKnownLines(found.tail, r.WasBusy)
+		named = d.nameByRules(s.Rules, file.tail) || d.nameByKnownLines(file.tail, r.WasBusy)
 	}
-	if killed := r.instance.Facts.OOMKilled; !named && d.Cause == CauseExited && killed != nil && *killed {
+	if killed := instance.Facts.OOMKilled; !named && d.Cause == CauseExited && killed != nil && *killed {
 		d.Cause, d.Message = CauseOutOfMemory, d.Message+", after the kernel killed one of its processes for memory"
 	}
-	return d.withEvidence(r.instance, found.tail)
-}
-
-// runnerFault returns a fresh diagnosis, and whether it names a cause that no line of the log should replace.
-func runnerFault(r *record, verdict Verdict, s *settings) (d *Diagnosis, named bool) {
-	instance, last := &r.instance, r.jobs.last
-	// The backend's finding then belongs to the job.
-	jobSettled := verdict.Ending == EndingWorked && last != nil && (last.Result == ResultSucceeded || last.Result == ResultFailed)
-	neverRan := instance.StartedAt.IsZero() && instance.Exit == nil
-	// A runner can have died, unseen, before it was asked to leave.
-	asked := instance.EndedAt.IsZero() || !instance.EndedAt.Before(r.askedAt)
-	switch {
-	case r.startErr != nil && !jobSettled:
-		return r.startErr.diagnosis.clone(), true
-	case r.Failing && r.Why >= plan.WhyJobTimeout:
-		return limitFault(r, s), true
-	case !r.Failing && asked && (r.Retired || r.Killing || r.Stopped() && r.Why != plan.WhyStopped && neverRan):
-		return nil, false
-	case r.Leaving() && !r.Adopted && !r.wasLive && instance.Phase == PhaseGone: // Its launch was cut off.
-		return nil, false
-	case instance.Problem != nil && !jobSettled:
-		return instance.Problem.clone(), true
-	case verdict.Ending == EndingFailed && verdict.Diagnosis != nil:
-		return verdict.Diagnosis.clone(), true
-	case r.Failing && instance.Exit == nil:
-		return silenceFault(r, s), false
-	case verdict.Ending == EndingFailed, r.Failing && !r.WasBusy:
-		return exitFault(instance), instance.Exit == nil
-	case verdict.Ending != EndingUnknown, r.Stopped() && asked:
-		return nil, false
-	case instance.Exit == nil && !r.Spent, instance.Exit != nil && instance.Exit.Code != 0:
-		return exitFault(instance), instance.Exit == nil
-	default:
-		return nil, false
-	}
+	return d.withEvidence(instance, file.tail)
 }
 
 // limitFault explains a runner that the Manager kills.
-func limitFault(r *record, s *settings) *Diagnosis {
-	switch r.Why {
-	case plan.WhyJobTimeout:
+func limitFault(r *plan.Runner, s *settings) *Diagnosis {
+	switch r.Reason {
+	case plan.ReasonJobTimeout:
 		return &Diagnosis{Cause: CauseTimedOut, Message: fmt.Sprintf("the job took longer than the pool's limit of %v", s.JobTimeout)}
-	case plan.WhyGraceOver:
-		return &Diagnosis{Cause: CauseTimedOut, Message: fmt.Sprintf("the runner had not exited %v after it was stopped", r.Grace)}
+	case plan.ReasonGraceOver:
+		grace := cmp.Or(r.Labels.StopGrace, s.StopGrace)
+		return &Diagnosis{Cause: CauseTimedOut, Message: fmt.Sprintf("the runner had not exited %v after it was stopped", grace)}
+	case plan.ReasonOverdue:
+		return &Diagnosis{
+			Cause: CauseTimedOut, Message: "the runner was killed, since it had been in doubt for longer than any job lasts",
+			Hint: "Find why the runner did not exit, or why its provider lost track of it.",
+		}
 	default:
 		return &Diagnosis{Cause: CauseAborted, Message: "the runner was aborted"}
 	}
 }
 
 // silenceFault explains a live runner of which its provider hears nothing.
-func silenceFault(r *record, s *settings) *Diagnosis {
+func silenceFault(r *plan.Runner, file *dossier, s *settings) *Diagnosis {
 	switch {
-	case r.Why == plan.WhyLost:
+	case r.Reason == plan.ReasonLost:
 		return &Diagnosis{
-			Cause: CauseUnreachable, Message: "the runner lost its connection to the provider, and did not get it back", Detail: r.detail,
+			Cause: CauseUnreachable, Message: "the runner lost its connection to the provider, and did not get it back", Detail: file.remark,
 			Hint: "Check the runner's host, and its route to the service.",
 		}
 	case r.Phase == plan.PhasePending:
 		return &Diagnosis{
 			Cause: CauseNeverRegistered, Message: fmt.Sprintf("the runner had not begun to run after %v", s.StartTimeout),
-			Detail: r.instance.Progress, Hint: "Find what holds up its start, or raise the start timeout.",
+			Detail: file.instance.Progress, Hint: "Find what holds up its start, or raise the start timeout.",
 		}
 	}
 	message := fmt.Sprintf("the runner was not online after %v", s.StartTimeout)
-	if r.detail != "" {
-		message += ": " + r.detail
+	if file.remark != "" {
+		message += ": " + file.remark
 	}
-	return &Diagnosis{Cause: CauseNeverRegistered, Message: message, Detail: r.detail}
+	return &Diagnosis{Cause: CauseNeverRegistered, Message: message, Detail: file.remark}
 }
 
 func exitFault(instance *Instance) *Diagnosis {
@@ -119,6 +98,9 @@ func diagnoseJob(outcome Outcome, instance Instance, tail []string, rules []Rule
 		d.Message = fmt.Sprintf("job %q failed", job.Name)
 	} else if job.ID != "" {
 		d.Message = "job " + job.ID + " failed"
+	}
+	if url := outcome.Job.URL; url != "" {
+		d.Hint = "The job failed, not its runner: read its log at " + url
 	}
 	if exit := instance.Exit; exit != nil && exit.Code != 0 {
 		d.Message += ": it " + exit.describe()

@@ -36,6 +36,9 @@ const (
 	CauseExited             Cause = "exited"
 	CauseAborted            Cause = "aborted"
 	CausePanic              Cause = "panic"
+	CauseHookFailed         Cause = "hook_failed"
+	CauseInDoubt            Cause = "in_doubt"
+	CauseLeftBehind         Cause = "left_behind"
 )
 
 // Diagnosis says why a runner, a job or a pool failed, and what to do. It is
@@ -163,6 +166,12 @@ func (c Cause) hint() string {
 		return "Run the job again if it is still needed."
 	case CausePanic:
 		return "Mend the code at the top of the stack in the detail."
+	case CauseHookFailed:
+		return "Mend the hook, or what it calls. It must return when its context ends."
+	case CauseInDoubt:
+		return "Wait for the runner to exit, or abort it if you know that it has no job."
+	case CauseLeftBehind:
+		return "Delete it at that service. Drain a pool before you move it, and nothing is left."
 	default:
 		return "Read the log tail; nothing else names a cause."
 	}

@@ -12,7 +12,7 @@ import (
 var (
 	// ErrTemporary means that the call may work if repeated, and may have taken effect.
 	ErrTemporary = errors.New("temporary failure")
-	// ErrRateLimited means that no call will work until [Error.RetryAt].
+	// ErrRateLimited means that such a call will not work until [Error.RetryAt].
 	ErrRateLimited = errors.New("rate limited")
 	// ErrUnauthorized means that a credential was refused or lacks a right.
 	ErrUnauthorized = errors.New("unauthorized")

@@ -17,7 +17,8 @@ const (
 	// EventJobStarted means that a runner took Job.
 	EventJobStarted EventKind = "job_started"
 	// EventJobEnded means that Job ended with Result. A failed one has a Diagnosis.
-	// A result that the provider gives very late follows an unknown one.
+	// It comes once. If the result is late, it waits up to two minutes for that, and
+	// its Time is still that of the end.
 	EventJobEnded EventKind = "job_ended"
 	// EventPoolScaled means that the pool now wants Desired runners, for the reason in Message.
 	EventPoolScaled EventKind = "pool_scaled"
@@ -40,7 +41,7 @@ type Event struct {
 	Previous State `json:"previous,omitempty"`
 	// Adopted says that the runner was found, not started, by this Manager.
 	Adopted bool `json:"adopted,omitempty"`
-	// Job has its StartedAt set in both kinds of job event, if the start was seen.
+	// Job has its StartedAt set in both kinds of job event, if that is known.
 	Job       *Job              `json:"job,omitempty"`
 	Result    Result            `json:"result,omitempty"`
 	Diagnosis *Diagnosis        `json:"diagnosis,omitempty"`

@@ -241,7 +241,7 @@ func TestAFailedLookRemovesNoIdleRunner(t *testing.T) {
 }
 
 func TestAnOutcomeThatLagsTheExitIsStillReported(t *testing.T) {
-	for lag, results := range map[time.Duration][]runner.Result{time.Second: {"failed"}, time.Minute: {"unknown", "failed"}} {
+	for _, lag := range []time.Duration{time.Second, time.Minute} {
 		inScene(t, fake.Config{NoJudge: true}, func(s *scene) {
 			s.run(s.pool("linux"))
 			s.provider.Queue("linux", fake.Job{Duration: time.Hour, Fail: true, Output: "oops"})
@@ -253,7 +253,7 @@ func TestAnOutcomeThatLagsTheExitIsStillReported(t *testing.T) {
 			for _, event := range received(s.jobEvents)[1:] {
 				got = append(got, event.Result)
 			}
-			assert.Equal(s, results, got)
+			assert.Equal(s, []runner.Result{runner.ResultFailed}, got)
 			assert.Equal(s, runner.CauseJobFailed, s.failure("linux").Cause)
 			assert.Equal(s, lag == time.Second, slices.Contains(s.failure("linux").LogTail, "oops"))
 		})

@@ -1,10 +1,13 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
 	"sync"
+
+	"github.com/runnerkit/runnerkit/internal/asynclog"
 )
 
 // subscriberBuffer holds the events of a burst of several hundred runners.
@@ -36,7 +39,9 @@ func (m *Manager) Subscribe(kinds ...EventKind) (events <-chan Event, cancel fun
 
 // hub hands each event to the log and the subscribers.
 type hub struct {
+	// logger writes to lines, which never blocks.
 	logger *slog.Logger
+	lines  asynclog.Handler
 
 	mu          sync.Mutex
 	subscribers []*subscriber
@@ -67,7 +72,13 @@ func (h *hub) publish(event Event) {
 	}
 }
 
+func (h *hub) logTo(logger *slog.Logger) {
+	h.lines = asynclog.New(cmp.Or(logger, slog.New(slog.DiscardHandler)).Handler())
+	h.logger = slog.New(h.lines)
+}
+
 func (h *hub) close() {
+	h.lines.Flush()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, s := range h.subscribers {

@@ -2,18 +2,18 @@ package runner
 
 import "sync"
 
-// inbox queues work for a pool's goroutine. Posting never blocks, so a provider
+// inbox queues messages for a pool's goroutine. Posting never blocks, so a provider
 // may report while it holds its own locks.
 type inbox struct {
 	woken chan struct{}
 
 	mu     sync.Mutex
-	queued []func()
+	queued []message
 }
 
-func (in *inbox) post(apply func()) {
+func (in *inbox) post(m message) {
 	in.mu.Lock()
-	in.queued = append(in.queued, apply)
+	in.queued = append(in.queued, m)
 	in.mu.Unlock()
 	in.wake()
 }
@@ -26,7 +26,7 @@ func (in *inbox) wake() {
 	}
 }
 
-func (in *inbox) take() []func() {
+func (in *inbox) take() []message {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	taken := in.queued

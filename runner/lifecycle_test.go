@@ -197,9 +197,13 @@ func TestTheFinishHookIsRetriedWhileTheLogExists(t *testing.T) {
 		s.run(pool)
 		s.provider.Queue("linux", fake.Job{Duration: time.Second, Output: "hello"})
 		s.pass(time.Minute)
-		require.Len(s, logs, 3)
-		assert.Contains(s, logs[2], "hello")
+		assert.Len(s, s.backend.Instances(), 1)
+		s.pass(6 * time.Minute)
+		require.Greater(s, len(logs), 3)
+		assert.Contains(s, logs[len(logs)-1], "hello")
 		assert.Empty(s, s.backend.Instances())
+		assert.Equal(s, runner.CauseHookFailed, s.failure("linux").Cause)
+		assert.Contains(s, s.failure("linux").Message, "the archive is down")
 	})
 }
 

@@ -5,13 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
+
 	"github.com/runnerkit/runnerkit/internal/fields"
-	"github.com/runnerkit/runnerkit/internal/timers"
+	"github.com/runnerkit/runnerkit/internal/retry"
+	"github.com/runnerkit/runnerkit/internal/serial"
 )
 
 // Manager runs pools of runners. Its methods are safe for concurrent use.
@@ -21,7 +23,9 @@ type Manager struct {
 	lookInterval, callTimeout time.Duration
 	systemRoots               func() string
 	hub                       hub
-	ledger                    ledger
+	ledger                    plan.Ledger
+	// notices tells providers of their pools' modes, in order, with no lock held.
+	notices serial.Queue
 	// changed fires when the mode changes, or a pool has drained.
 	changed signal
 
@@ -32,6 +36,8 @@ type Manager struct {
 	drained bool
 	problem *Diagnosis
 	pools   []*pool
+	// parked are the pools that were removed without the lead, and are drained once it is had.
+	parked  []*pool
 	budgets []Budget
 	// term is set while the Manager has the lead.
 	term *term
@@ -51,8 +57,8 @@ func NewManager(config Config) (*Manager, error) {
 		lookInterval: cmp.Or(config.LookInterval, 30*time.Second),
 		callTimeout:  cmp.Or(config.CallTimeout, time.Minute),
 		systemRoots:  sync.OnceValue(readSystemRoots),
-		hub:          hub{logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))},
 	}
+	m.hub.logTo(config.Logger)
 	var mistakes fields.List
 	checkName(&mistakes, "Name", config.Name)
 	checkDuration(&mistakes, "LookInterval", config.LookInterval)
@@ -61,11 +67,19 @@ func NewManager(config Config) (*Manager, error) {
 	if err := mistakes.Err(); err != nil {
 		return nil, err
 	}
+	m.mu.Lock()
+	defer m.unlock()
 	m.setBudgets(config.Budgets)
 	for _, s := range pools {
 		m.add(s)
 	}
 	return m, nil
+}
+
+// unlock releases mu after a change, and gives the providers a moment to hear of it.
+func (m *Manager) unlock() {
+	m.mu.Unlock()
+	m.notices.Flush(noticeTimeout)
 }
 
 // Run manages the pools until ctx ends, or until [Manager.Drain] or
@@ -89,7 +103,7 @@ func (m *Manager) Run(ctx context.Context) error {
 
 func (m *Manager) begin() error {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	if m.mode != ModePending {
 		return fmt.Errorf("%w: Run was called before; make a new Manager", ErrInvalid)
 	}
@@ -103,7 +117,7 @@ func (m *Manager) begin() error {
 
 // campaign leads whenever the elector allows it.
 func (m *Manager) campaign(ctx context.Context) error {
-	for failures := 0; ctx.Err() == nil; {
+	for waits := retry.New(firstRetry, 10*time.Second); ctx.Err() == nil; {
 		var drained bool
 		steady := time.AfterFunc(steadyWatch, func() { m.setProblem(nil) }) // It is waiting its turn.
 		err := guard("elect a leader", func() error {
@@ -121,13 +135,12 @@ func (m *Manager) campaign(ctx context.Context) error {
 		case errors.Is(err, ErrInvalid):
 			return fmt.Errorf("elect a leader: %w", err)
 		case err == nil:
-			failures = 0
+			waits.Reset()
 		default:
 			m.hub.logger.Warn("cannot elect a leader", "error", err)
 		}
 		m.setProblem(err)
-		failures++
-		timers.Sleep(ctx, retryDelay(failures, 10*time.Second))
+		waits.Sleep(ctx)
 	}
 	return nil
 }
@@ -146,11 +159,15 @@ func (m *Manager) lead(ctx context.Context) (drained bool) {
 	defer cancel()
 
 	m.mu.Lock()
-	m.term, m.problem = t, nil
+	m.pools, m.parked, m.problem = append(m.pools, m.parked...), nil, nil
 	m.setMode(ModeActive)
+	m.unlock()
+
+	m.mu.Lock()
+	m.term = t
 	for _, p := range m.pools {
 		// All join first, so that none draws on a budget before the others are counted.
-		m.ledger.join(&p.account, p.currentSettings().Budget)
+		p.account.Join(time.Now(), p.currentSettings().Budget)
 	}
 	for _, p := range m.pools {
 		p.start(t)
@@ -173,7 +190,7 @@ func (m *Manager) lead(ctx context.Context) (drained bool) {
 
 func (m *Manager) enter(mode Mode) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	m.setMode(mode)
 }
 
@@ -183,6 +200,7 @@ func (m *Manager) setMode(mode Mode) {
 		m.ending = endingNone
 	}
 	m.direct()
+	m.dropRemoved()
 }
 
 // direct tells each pool what the Manager is doing.
@@ -199,7 +217,7 @@ func (m *Manager) await(ctx context.Context, done func() (bool, error)) error {
 		changed := m.changed.next()
 		m.mu.Lock()
 		ok, err := done()
-		m.mu.Unlock()
+		m.unlock()
 		if ok || err != nil {
 			return err
 		}
@@ -214,7 +232,7 @@ func (m *Manager) await(ctx context.Context, done func() (bool, error)) error {
 // Status returns the state of every pool, in the order of the config. It does no I/O.
 func (m *Manager) Status() Status {
 	m.mu.Lock()
-	status := Status{Name: m.name, Time: time.Now(), Mode: m.mode, Problem: m.problem.clone()}
+	status := Status{Name: m.name, Time: time.Now(), Mode: m.mode, Problem: m.problem.clone(), DroppedLogLines: m.hub.lines.Dropped()}
 	if m.mode == ModeActive && m.ending != endingNone {
 		status.Mode = ModeDraining
 	}

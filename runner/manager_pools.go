@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
+
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
 )
@@ -11,7 +14,7 @@ import (
 // AddPool adds a pool, before [Manager.Run] or during it. An invalid one changes nothing.
 func (m *Manager) AddPool(pool Pool) error {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	if err := m.closed(); err != nil {
 		return err
 	}
@@ -37,7 +40,7 @@ func (m *Manager) AddPool(pool Pool) error {
 // move to another provider's or backend's location.
 func (m *Manager) UpdatePool(pool Pool) error {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	p, err := m.changeable(pool.Name)
 	if err != nil {
 		return err
@@ -46,8 +49,8 @@ func (m *Manager) UpdatePool(pool Pool) error {
 	if err != nil {
 		return err
 	}
-	p.lock()
-	defer p.unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if err := p.canTake(s); err != nil {
 		return err
 	}
@@ -60,7 +63,7 @@ func (m *Manager) UpdatePool(pool Pool) error {
 // then removed, for which Update does not wait. An invalid update changes nothing.
 func (m *Manager) Update(pools []Pool, budgets []Budget) error {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	if err := m.closed(); err != nil {
 		return err
 	}
@@ -97,8 +100,8 @@ func indexOf(all []*settings, name string) int {
 func (m *Manager) updateExisting(all []*settings, budgets []Budget) error {
 	var mistakes fields.List
 	for _, p := range m.pools {
-		p.lock()
-		defer p.unlock()
+		p.mu.Lock()
+		defer p.mu.Unlock()
 		if i := indexOf(all, p.name); i >= 0 {
 			mistakes.Nest(fmt.Sprintf("Pools[%d]", i), p.canTake(all[i]))
 		}
@@ -127,7 +130,7 @@ func (m *Manager) ResumePool(name string) error { return m.hold(name, ModeActive
 
 func (m *Manager) hold(name string, mode Mode) error {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	defer m.unlock()
 	p, err := m.changeable(name)
 	if err == nil {
 		p.setHold(mode)
@@ -144,9 +147,13 @@ func (m *Manager) DrainPool(ctx context.Context, name string) error {
 }
 
 // RemovePool is [Manager.DrainPool], and then drops the pool. A Manager that is
-// not leading has nothing to drain, and drops it at once. An
-// [Manager.Update] that lists the pool calls the removal off, as ResumePool does.
+// not leading drops it at once, and drains what is left of it when it next leads.
+// An [Manager.Update] that lists the pool calls the removal off, as ResumePool does.
 func (m *Manager) RemovePool(ctx context.Context, name string) error {
+	// Run may have been called on another goroutine a moment ago.
+	soon, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	defer cancel()
+	_ = m.await(soon, func() (bool, error) { return m.mode != ModePending, nil })
 	return m.drainPool(ctx, name, true)
 }
 
@@ -206,25 +213,34 @@ func (m *Manager) find(name string) *pool {
 
 func (m *Manager) setBudgets(budgets []Budget) {
 	m.budgets = slices.Clone(budgets)
-	m.ledger.setBudgets(budgets)
+	limits := make([]plan.Budget, len(budgets))
+	for i, budget := range budgets {
+		limits[i] = plan.Budget{Name: budget.Name, Limit: budget.amount()}
+	}
+	m.ledger.SetBudgets(limits)
 }
 
 func (m *Manager) add(s *settings) {
 	p := newPool(m, s)
 	m.pools = append(m.pools, p)
+	m.parked = slices.DeleteFunc(m.parked, func(old *pool) bool { return old.name == s.Name })
 	p.direct(m.mode, m.ending)
 	if m.term != nil {
-		m.ledger.join(&p.account, s.Budget)
+		p.account.Join(time.Now(), s.Budget)
 		p.start(m.term)
 	}
 }
 
 // dropRemoved drops the pools that were to be removed, once nothing is left of them.
+// Without the lead it parks them.
 func (m *Manager) dropRemoved() {
 	idle := m.mode == ModePending || m.mode == ModeStandby
 	m.pools = slices.DeleteFunc(m.pools, func(p *pool) bool {
 		if !p.drop(idle) {
 			return false
+		}
+		if idle {
+			m.parked = append(m.parked, p)
 		}
 		m.changed.fire()
 		return true

@@ -75,24 +75,24 @@ func (m *Manager) explainWait(ctx context.Context, err error, awaited func(*pool
 // DrainRunner has the named runner removed once any job has ended, and does not
 // wait. The pool replaces it if need be. An unknown name is [ErrNotFound].
 func (m *Manager) DrainRunner(name string) error {
-	return m.order(name, plan.Decision{Step: plan.Leave, Why: plan.WhyOrdered})
+	return m.order(plan.Ordered{Runner: name})
 }
 
 // AbortRunner is [Manager.DrainRunner], but kills the job.
 func (m *Manager) AbortRunner(name string) error {
-	return m.order(name, plan.Decision{Step: plan.Kill, Why: plan.WhyAborted})
+	return m.order(plan.Ordered{Runner: name, Abort: true})
 }
 
-func (m *Manager) order(name string, decision plan.Decision) error {
+func (m *Manager) order(order plan.Ordered) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err := m.inactive(); err != nil {
 		return err
 	}
 	for _, p := range m.pools {
-		if p.order(name, decision) {
+		if p.order(order) {
 			return nil
 		}
 	}
-	return fmt.Errorf("runner %q: %w", name, ErrNotFound)
+	return fmt.Errorf("runner %q: %w", order.Runner, ErrNotFound)
 }

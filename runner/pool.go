@@ -2,80 +2,96 @@ package runner
 
 import (
 	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
-// pool is one [Pool] for as long as it is configured. While the Manager leads, a
-// [shift] works it.
+// noticeTimeout is how long a [PoolObserver], which must not block, is waited for.
+const noticeTimeout = time.Second
+
+// pool is one [Pool] for as long as it is configured: its settings, its mode and its
+// record. While the Manager leads, a [reconciler] runs it.
 type pool struct {
 	manager *Manager
 	name    string
-	inbox   inbox
-	// account is guarded by the ledger.
-	account account
+	// inbox is that of the latest reconciler.
+	inbox   atomic.Pointer[inbox]
+	account *plan.Account
 
-	// mu guards the rest, and all of the shift. It is never held across I/O.
-	mu sync.Mutex
-	// now is the time at which mu was taken.
-	now        time.Time
-	configured *settings
+	// mu guards the rest, and the reconciler. It is never held across I/O or foreign code.
+	mu       sync.Mutex
+	settings *settings
 	// managerMode and ending are the Manager's, and hold is the pool's own wish.
 	managerMode, hold Mode
 	ending            ending
 	removing          bool
 	// mode is what follows from those, as last announced.
-	mode     Mode
-	failures []Failure
-	panicked problem
-	shift    *shift
+	mode       Mode
+	journal    journal
+	reconciler *reconciler
 }
 
 func newPool(m *Manager, s *settings) *pool {
-	p := &pool{manager: m, name: s.Name, configured: s, hold: ModeActive, inbox: inbox{woken: make(chan struct{}, 1)}}
-	p.account = account{pool: s.Name, wake: p.inbox.wake}
+	p := &pool{manager: m, name: s.Name, settings: s, hold: ModeActive, journal: journal{pool: s.Name, hub: &m.hub}}
+	p.account = m.ledger.Open(s.Name, p.wake)
 	return p
 }
 
-func (p *pool) lock() {
-	p.mu.Lock()
-	p.now = time.Now()
+// wake asks for a pass. It takes no lock.
+func (p *pool) wake() {
+	if inbox := p.inbox.Load(); inbox != nil {
+		inbox.wake()
+	}
 }
 
-func (p *pool) unlock() { p.mu.Unlock() }
-
 func (p *pool) currentSettings() *settings {
-	p.lock()
-	defer p.unlock()
-	return p.configured
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.settings
 }
 
 func (p *pool) start(t *term) {
-	ctx, cancel := context.WithCancel(t.ctx)
-	sh := newShift(ctx, cancel, p)
-	p.lock()
-	defer p.unlock()
-	p.shift = sh
-	t.pools.Go(sh.run)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r := newReconciler(t.ctx, p)
+	p.reconciler = r
+	p.inbox.Store(r.inbox)
+	r.configure(p.settings)
+	r.tell(plan.Directed{Mode: p.plannerMode()})
+	t.pools.Go(func() {
+		r.run(p.manager.callTimeout)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.account.Join(time.Now(), "")
+		p.reconciler = nil
+	})
 }
 
 // canTake says why the pool cannot change to s now, or is nil.
 func (p *pool) canTake(s *settings) error {
+	if p.reconciler == nil {
+		return nil
+	}
 	refuse := func(field, what string) error {
 		return &FieldError{
 			Field: field, Problem: "has another location, where the pool's " + what + " cannot be reached: drain the pool first, or give it a new name",
 		}
 	}
-	switch sh, old := p.shift, p.configured; {
-	case sh == nil:
-		return nil
-	case len(sh.records) > 0 && s.backendMovedFrom(old):
+	planner, moved := p.reconciler.planner, s.location() != p.settings.location()
+	backendMoved := slices.ContainsFunc(p.settings.backends, func(old *backendSettings) bool {
+		b := s.backend(old.name)
+		return b != nil && b.location() != old.location()
+	})
+	switch summary := planner.Summary(time.Now()); {
+	case summary.Runners > 0 && backendMoved:
 		return refuse("Backend", "runners")
-	case len(sh.records) > 0 && s.providerMovedFrom(old):
+	case summary.Runners > 0 && moved:
 		return refuse("Provider", "runners")
-	case sh.demand.Credential != "" && !sh.drained() && s.providerMovedFrom(old):
+	case summary.Credential != "" && !planner.Drained() && moved:
 		return refuse("Provider", "shared token")
 	default:
 		return nil
@@ -83,115 +99,152 @@ func (p *pool) canTake(s *settings) error {
 }
 
 func (p *pool) configure(s *settings) {
-	old := p.configured
+	old := p.settings
 	if same(s.Provider, old.Provider) {
 		s.provider = old.provider // A rate limit still holds.
 	}
-	p.configured, p.panicked = s, problem{}
-	if p.shift != nil {
+	p.settings, p.journal.notice = s, notice{}
+	if p.reconciler != nil {
 		// Not in its next pass, before which another pool could draw on the budget.
-		p.manager.ledger.join(&p.account, s.Budget)
+		p.account.Join(time.Now(), s.Budget)
+		p.reconciler.configure(s)
 	}
 	if !same(s.providerInfo.Observer, old.providerInfo.Observer) {
 		// The new one hears first, so that no job is refused in between.
 		p.tellObserver(s, p.mode)
 		p.tellObserver(old, ModeStopped)
 	}
-	p.inbox.wake()
 }
 
 func (p *pool) direct(mode Mode, how ending) {
-	p.lock()
-	defer p.unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.managerMode, p.ending = mode, how
 	p.announceMode()
 }
 
 func (p *pool) setHold(hold Mode) {
-	p.lock()
-	defer p.unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.hold, p.removing = hold, p.removing && hold != ModeActive
 	p.announceMode()
 }
 
 func (p *pool) beginRemoval() {
-	p.lock()
-	defer p.unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.removing = true
 	p.announceMode()
 }
 
 // isHeldTo reports whether the pool is still to be removed or, if that is not asked, to drain.
 func (p *pool) isHeldTo(remove bool) bool {
-	p.lock()
-	defer p.unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	return p.removing || !remove && p.hold == ModeDraining
 }
 
 func (p *pool) announceMode() {
-	defer p.inbox.wake()
 	mode := p.hold
 	if p.managerMode != ModeActive {
 		mode = p.managerMode
 	} else if p.ending != endingNone || p.removing {
 		mode = ModeDraining
 	}
-	if mode == p.mode {
-		return
+	changed := mode != p.mode
+	if p.mode = mode; p.reconciler != nil {
+		p.reconciler.tell(plan.Directed{Mode: p.plannerMode()})
 	}
-	p.mode = mode
-	if p.shift != nil {
-		p.shift.unsettle()
+	if changed {
+		p.tellObserver(p.settings, mode)
 	}
-	p.tellObserver(p.configured, mode)
-	if mode != ModePending {
-		p.publish(Event{Kind: EventPoolChanged, Mode: mode})
+	if changed && mode != ModePending {
+		p.journal.publish(Event{Kind: EventPoolChanged, Time: time.Now(), Mode: mode})
+	}
+}
+
+func (p *pool) plannerMode() plan.Mode {
+	switch {
+	case p.mode == ModeActive:
+		return plan.Active
+	case p.mode != ModeDraining:
+		return plan.Paused
+	case p.ending == endingAbort:
+		return plan.Aborting
+	default:
+		return plan.Draining
 	}
 }
 
 func (p *pool) tellObserver(s *settings, mode Mode) {
-	if observer := s.providerInfo.Observer; observer != nil {
-		p.notePanic(guard("tell the provider the pool's mode", func() error {
+	observer := s.providerInfo.Observer
+	if observer == nil {
+		return
+	}
+	p.manager.notices.Post(func() {
+		err := runHook(context.Background(), noticeTimeout, "tell the provider the pool's mode", func(context.Context) error {
 			observer.PoolChanged(s.owner, mode)
 			return nil
-		}))
-	}
+		})
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.journal.noteHookError(time.Now(), err)
+		p.wake()
+	})
 }
 
 func (p *pool) isDrained() bool {
-	p.lock()
-	defer p.unlock()
-	return p.shift != nil && p.shift.drained()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.reconciler != nil && p.reconciler.planner.Drained()
 }
 
-// drop stops a pool that is to be removed, if it has drained or need not, and reports whether it did.
+// drop stops a pool that is to be removed, if it has drained or cannot now, and reports whether it did.
 func (p *pool) drop(undrained bool) bool {
-	p.lock()
-	defer p.unlock()
-	if !p.removing || !undrained && (p.shift == nil || !p.shift.drained()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.removing || !undrained && (p.reconciler == nil || !p.reconciler.planner.Drained()) {
 		return false
 	}
-	if p.shift != nil {
-		p.shift.cancel()
+	if p.reconciler != nil {
+		p.reconciler.cancel()
 	}
 	p.managerMode = ModeStopped
 	p.announceMode()
 	return true
 }
 
-// order passes a user's decision to the named runner, and reports whether the pool has it.
-func (p *pool) order(name string, decision plan.Decision) bool {
-	p.lock()
-	defer p.unlock()
-	if p.shift == nil || p.shift.byName[name] == nil {
+// order passes on a user's decision, and reports whether the pool has its runner.
+func (p *pool) order(order plan.Ordered) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.reconciler == nil || !p.reconciler.planner.Has(order.Runner) {
 		return false
 	}
-	p.shift.depart(p.shift.byName[name], decision)
-	p.inbox.wake()
+	p.reconciler.tell(order)
 	return true
 }
 
-func (p *pool) publish(event Event) {
-	event.Time, event.Pool = p.now, p.name
-	p.manager.hub.publish(event)
+func (p *pool) status() PoolStatus {
+	p.mu.Lock()
+	s := p.settings
+	status := PoolStatus{
+		Name: p.name, Provider: s.providerInfo.Kind, Backend: s.backends[0].info.Kind, Mode: p.mode, Health: HealthOK,
+		Min: s.Min, Max: s.Max, Runners: []RunnerStatus{}, Failures: p.journal.latestFailures(),
+	}
+	switch {
+	case p.mode == ModeStandby:
+		status.Reason = "another manager has the lead"
+	case p.mode == ModeStopped:
+		status.Reason = "the manager has stopped"
+	case p.reconciler == nil:
+		status.Reason = "the manager has not begun to run"
+	default:
+		p.reconciler.describe(&status)
+	}
+	p.mu.Unlock()
+	if meter := s.providerInfo.Meter; meter != nil {
+		_ = guard("read the meter", func() error { status.Usage = new(meter.Usage()); return nil })
+	}
+	return status
 }

@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"slices"
-	"sync"
 )
 
 // Preflight tests each pool's provider and backend, as far as they can be tested
@@ -13,34 +12,38 @@ func (m *Manager) Preflight(ctx context.Context) []Check {
 	m.mu.Lock()
 	pools := slices.Clone(m.pools)
 	m.mu.Unlock()
-	results := make([][]Check, 2*len(pools))
-	var checking sync.WaitGroup
-	for i, p := range pools {
+	var results []chan []Check
+	start := func(s *settings, what string, run func(context.Context) []Check) {
+		result := make(chan []Check, 1)
+		results = append(results, result)
+		go func() { result <- m.check(ctx, s, what, run) }()
+	}
+	for _, p := range pools {
 		s := p.currentSettings()
 		if checker := s.providerInfo.Checker; checker != nil {
-			checking.Go(func() {
-				results[2*i] = m.check(ctx, s, "check the provider", func(ctx context.Context) []Check { return checker.Check(ctx, s.owner) })
-			})
+			start(s, "check the provider", func(ctx context.Context) []Check { return checker.Check(ctx, s.owner) })
 		}
-		if checker := s.backendInfo.Checker; checker != nil {
-			checking.Go(func() {
+		for _, b := range s.backends {
+			if checker := b.info.Checker; checker != nil {
 				spec := Spec{
-					Ref: Ref{Owner: s.owner, Name: s.owner.NewName()}, Labels: s.labels(BoundJob{}),
-					Template: s.template.Merge(Template{}).withNetwork(m.systemRoots),
+					Ref: Ref{Owner: s.owner, Name: s.owner.NewName()}, Template: b.template.Merge(Template{}).withNetwork(m.systemRoots),
+					Labels: Labels{Revision: b.revision, StopGrace: s.StopGrace, CPU: b.template.CPU, Memory: b.template.Memory, Metadata: s.Metadata},
 				}
-				results[2*i+1] = m.check(ctx, s, "check the backend", func(ctx context.Context) []Check { return checker.Check(ctx, spec) })
-			})
+				start(s, "check the backend", func(ctx context.Context) []Check { return checker.Check(ctx, spec) })
+			}
 		}
 	}
-	checking.Wait()
-	return slices.Concat(results...)
+	var checks []Check
+	for _, result := range results {
+		checks = append(checks, <-result...)
+	}
+	return checks
 }
 
 // check has the pool's start timeout, since a backend may pull an image.
-func (m *Manager) check(ctx context.Context, s *settings, what string, run func(context.Context) []Check) (checks []Check) {
-	err := within(ctx, max(m.callTimeout, s.StartTimeout), what, func(ctx context.Context) error {
-		checks = slices.Clone(run(ctx))
-		return nil
+func (m *Manager) check(ctx context.Context, s *settings, what string, run func(context.Context) []Check) []Check {
+	checks, err := callHook(ctx, max(m.callTimeout, s.StartTimeout), what, func(ctx context.Context) ([]Check, error) {
+		return slices.Clone(run(ctx)), nil
 	})
 	if err != nil {
 		checks = append(checks, Check{Name: what, Problem: Diagnose(err)})

@@ -109,6 +109,9 @@ type Demand struct {
 	// are not counted in Waiting or Running. A job that is still listed after its
 	// runner has ended gets another.
 	Bound []BoundJob
+	// MoreBound counts the jobs of that kind that are left out of Bound. A long queue
+	// costs less if Bound holds only those with a runner, and as many as could get one.
+	MoreBound int
 	// Credential, if runners share one, is the ID of the current one. Runners with
 	// another are replaced as they come free.
 	Credential string

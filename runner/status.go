@@ -11,6 +11,8 @@ type Status struct {
 	// Problem is why the [Elector] fails, if it does.
 	Problem *Diagnosis   `json:"problem,omitempty"`
 	Pools   []PoolStatus `json:"pools"`
+	// DroppedLogLines counts those lost because the logger fell far behind.
+	DroppedLogLines int64 `json:"droppedLogLines,omitempty"`
 }
 
 // Pool returns the status of the named pool, or a zero one if there is none.
@@ -52,6 +54,10 @@ type PoolStatus struct {
 	Problem *Diagnosis `json:"problem,omitempty"`
 	// Waiting counts the jobs that no runner has taken.
 	Waiting int `json:"waiting"`
+	// Queue names the first 1,000 of those, where the provider does, and any that no runner could take.
+	Queue []QueuedJob `json:"queue,omitempty"`
+	// Stalled says that the pool has decided nothing for a minute, because its Scaler has not returned.
+	Stalled bool `json:"stalled,omitempty"`
 	// Desired is the size that the pool wants, and DesiredReason the scaler's reason.
 	Desired       int    `json:"desired"`
 	DesiredReason string `json:"desiredReason"`
@@ -126,5 +132,7 @@ type Failure struct {
 	Runner string    `json:"runner"`
 	// Job is set if the runner had one.
 	Job Job `json:"job,omitzero"`
+	// Repeats counts the earlier runners that failed in just this way, without a job.
+	Repeats int `json:"repeats,omitempty"`
 	Diagnosis
 }

@@ -72,11 +72,13 @@ func (m *Manager) resolvePool(pool Pool, budgets []Budget) (*settings, error) {
 
 	s := newSettings(m.name, m.callTimeout, pool, provider, backend)
 	checkRepeats(&mistakes, "Runner.", pool.Runner)
-	mistakes.Nest("Runner", s.template.validate())
-	if validator := backend.Validator; validator != nil && pool.Provider != nil {
-		mistakes.Nest("Runner", guard("validate", func() error { return validator.ValidateTemplate(s.template) }))
+	for _, b := range s.backends {
+		mistakes.Nest("Runner", b.template.validate())
+		if validator := b.info.Validator; validator != nil && pool.Provider != nil {
+			mistakes.Nest("Runner", guard("validate", func() error { return validator.ValidateTemplate(b.template) }))
+		}
+		checkFit(&mistakes, s, b.cost(), budgets)
 	}
-	checkFit(&mistakes, s, budgets)
 	return s, mistakes.Err()
 }
 
@@ -168,7 +170,7 @@ func checkResources(mistakes *fields.List, prefix string, cpu float64, memory in
 }
 
 // checkFit checks that the pool's budget exists, and can count and hold one of its runners.
-func checkFit(mistakes *fields.List, s *settings, budgets []Budget) {
+func checkFit(mistakes *fields.List, s *settings, cost plan.Amount, budgets []Budget) {
 	if s.Budget == "" {
 		return
 	}
@@ -177,7 +179,7 @@ func checkFit(mistakes *fields.List, s *settings, budgets []Budget) {
 		mistakes.Addf("Budget", "no budget is named %q: add it to the budgets", s.Budget)
 		return
 	}
-	limit, cost := budgets[i].amount(), s.cost()
+	limit := budgets[i].amount()
 	for part, field := range []string{plan.MilliCPU: "Runner.CPU", plan.Memory: "Runner.Memory"} {
 		switch {
 		case field == "" || limit[part] <= 0:

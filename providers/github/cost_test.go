@@ -76,7 +76,7 @@ func TestCostsOfAnHourWithAHundredJobs(t *testing.T) {
 	}{
 		"ScaleSet":              {idleCalls: 314, calls: 1052, quota: 1},
 		"ScaleSetWithOffers":    {config: githubtest.Config{OfferJobs: true}, idleCalls: 314, calls: 1152, quota: 1},
-		"Polling":               {poller: true, idleCalls: 726, calls: 1532, quota: 719},
+		"Polling":               {poller: true, idleCalls: 726, calls: 1493, quota: 594},
 		"Webhooks":              {poller: true, webhooks: true, idleCalls: 726, calls: 1350, quota: 414},
 		"WebhooksWithRarePolls": {poller: true, webhooks: true, interval: 5 * time.Minute, idleCalls: 191, calls: 432, quota: 258},
 	} {

@@ -37,7 +37,7 @@ func builtInCauses() []runner.Cause {
 		runner.CauseEvicted, runner.CauseSidecarFailed, runner.CauseNeverRegistered, runner.CauseCredentialRejected,
 		runner.CauseRunnerOutdated, runner.CauseTLSTrust, runner.CauseClockSkew, runner.CauseRateLimited,
 		runner.CauseUnreachable, runner.CauseTimedOut, runner.CauseVanished, runner.CauseJobFailed,
-		runner.CauseExited, runner.CauseAborted, runner.CausePanic,
+		runner.CauseExited, runner.CauseAborted, runner.CausePanic, runner.CauseHookFailed, runner.CauseInDoubt, runner.CauseLeftBehind,
 	}
 }
 

@@ -1,6 +1,9 @@
 package plan
 
-import "cmp"
+import (
+	"cmp"
+	"math"
+)
 
 // Amount is so much of what a budget limits.
 type Amount [3]int64
@@ -11,6 +14,11 @@ const (
 	MilliCPU
 	Memory
 )
+
+// AmountOf returns so many runners, cores and bytes.
+func AmountOf(runners int, cpu float64, memory int64) Amount {
+	return Amount{Runners: int64(runners), MilliCPU: int64(math.Round(cpu * 1000)), Memory: memory}
+}
 
 // Plus returns a with n times b added. n may be negative.
 func (a Amount) Plus(b Amount, n int) Amount {

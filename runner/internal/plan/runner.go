@@ -1,251 +1,212 @@
-// Package plan holds a Manager's decisions: each runner's next step, a pool's
-// size, the pace of starts, and the shares of a budget. Facts and the time go in,
-// decisions come out, and nothing here does I/O or reads a clock.
 package plan
 
-import "time"
-
-// Phase mirrors the public one, with a zero for an instance not yet seen.
-type Phase int
-
-// The phases, in order.
-const (
-	PhaseUnseen Phase = iota
-	PhasePending
-	PhaseRunning
-	PhaseEnded
-	PhaseGone
+import (
+	"cmp"
+	"time"
 )
 
-// Presence mirrors the public one, with a zero for a registration not yet seen.
-type Presence int
+// runner is all that decides one runner's fate. Each fact can be learnt again from
+// the witnesses, so losing one only delays a step.
+type runner struct {
+	name string
+	// backend is nil while only its registration has been seen.
+	backend *backend
+	adopted bool
+	// relisted marks a name that was removed and then listed again, most likely by a stale list.
+	relisted bool
+	// createdAt is on our own clock, unless the runner was adopted.
+	createdAt time.Time
 
-// The presences.
-const (
-	PresenceUnseen Presence = iota
-	PresencePending
-	PresenceOffline
-	PresenceOnline
-	PresenceIdle
-	PresenceBusy
-	// PresenceAbsent means that a lookup found no registration.
-	PresenceAbsent
-)
+	instance     instanceView
+	registration registrationView
+	testimony    Testimony
+	jobs         jobLog
 
-// Runner is all that decides one runner's fate. Each fact can be learnt again
-// from the provider and the backend, so losing one only delays a step.
-type Runner struct {
-	Phase    Phase
-	Presence Presence
-	// Since is when the runner last changed presence, or ended a job.
-	Since time.Time
-	// StoppedAt is when it was marked for its first signal, and AgainAt when it got another.
-	CreatedAt, StoppedAt, AgainAt, EndedAt time.Time
-	// JobSince is when its job began. It is zero while it has none.
-	JobSince time.Time
-	// LastJobSince is the JobSince that it last had.
-	LastJobSince time.Time
-	Grace        time.Duration
-
-	Adopted, Bound     bool
-	WasOnline, WasBusy bool
-	// JobFound says that its job was found under way, and may be older than JobSince.
-	JobFound bool
-	// Anonymous says that its job has no ID, so that one cannot be told from the next.
-	Anonymous bool
-	// Spent says that it has served its one job.
-	Spent     bool
-	Dismissed bool
-	// Broken says that it runs, but that its backend sees a fault, such as a dead sidecar.
-	Broken bool
-	// Outdated says that the pool's settings have changed, and OldCredential its shared token.
-	Outdated, OldCredential bool
-	// Unexamined says that a failed job awaits its evidence.
-	Unexamined bool
-	Marked     bool
-
-	// Missing says that the backend's news or list lacks it, and UnlistedAt since
-	// when the provider's list does. Both are only suspicions.
-	Missing    bool
-	UnlistedAt time.Time
-	// ConfirmedAt is when the latest complete [Confirm] began.
-	ConfirmedAt time.Time
-
-	// Why is set once the runner is leaving.
-	Why Why
-	// Failing says that it leaves for a fault, and Killing that a job does not save it.
-	Failing, Killing bool
-	// MustStop and Retired are the provider's answers while it lived.
-	MustStop, Retired bool
-	// RetireTried says that the provider was asked since it began to leave, or ended.
-	RetireTried bool
-	// lingersAt is set while it is of [ClassLeaving].
-	lingersAt time.Time
-	// Orphan says that it is a remnant of which no instance was ever seen.
-	Orphan bool
-	// Keep says that it exited badly, and is worth examining.
-	Keep bool
-
-	// OutcomeBy is until when the final record waits for the outcome of its job.
-	OutcomeBy                       time.Time
-	ConcludedAt                     time.Time
-	Reported, Removed, Deregistered bool
-
-	// Acting says that a step is under way.
-	Acting bool
-	// RetryAt holds back each step that has failed.
-	RetryAt [Steps]time.Time
+	departure departure
+	inquiry   inquiry
+	end       ending
+	steps     stepLog
+	place     place
 }
 
-// Busy reports whether the runner has a job.
-func (r *Runner) Busy() bool { return !r.JobSince.IsZero() }
-
-// Leaving reports whether the runner is on its way out.
-func (r *Runner) Leaving() bool { return r.Why != Staying }
-
-// Stopped reports whether the runner was signalled.
-func (r *Runner) Stopped() bool { return !r.StoppedAt.IsZero() }
-
-// Ended reports whether the runner is certain never to run again.
-func (r *Runner) Ended() bool { return r.Phase >= PhaseEnded }
-
-// Concluded reports whether the runner's end has been judged.
-func (r *Runner) Concluded() bool { return !r.ConcludedAt.IsZero() }
-
-// Doomed reports whether nothing stands between the runner and its removal.
-func (r *Runner) Doomed() bool { return r.Ended() || r.Retired || r.Killing }
-
-// Free reports whether the runner could be picked to leave, as one of a surplus.
-func (r *Runner) Free() bool {
-	return r.Phase != PhaseUnseen && !r.Doomed() && !r.Leaving() && !r.Busy() && !r.Bound && !r.useless()
+// departure is how far a runner has come in leaving alive.
+type departure struct {
+	reason Reason
+	since  time.Time
+	// mustStop and retired are the provider's answers while it lived.
+	mustStop, retired bool
+	// retireTried says that the provider was asked since the runner began to leave, or ended.
+	retireTried bool
+	// askedAt is when the provider was last asked to retire it alive.
+	askedAt time.Time
+	// stoppedAt is when it was marked for its first signal, and againAt when it got another.
+	stoppedAt, againAt time.Time
+	// condemned says that it may be killed: it is proven to have no job, or its reason kills.
+	condemned bool
+	// harmless says that an abort found it with no sign of a job.
+	harmless bool
 }
 
-// useless reports whether the runner lives on, but can get no job.
-func (r *Runner) useless() bool {
-	return r.Spent || r.Presence == PresenceAbsent && (r.WasOnline || r.Adopted)
+// ending is how far the last steps of a runner have come.
+type ending struct {
+	// orphan says that it is a remnant, of which no instance was ever seen.
+	orphan      bool
+	concludedAt time.Time
+	verdict     Verdict
+	failed      bool
+	// outcomeBy is until when the final record waits for the outcome of its job.
+	outcomeBy time.Time
+	// finishBy is until when a failing Finish hook is tried.
+	finishBy time.Time
+
+	// settled says that its last job has been accounted for.
+	settled, released, finished, removed, deregistered bool
 }
 
-// Why is the reason for which a runner leaves.
-type Why int
+func (r *runner) busy() bool      { return r.jobs.busy() }
+func (r *runner) bound() bool     { return r.instance.Labels.Job != "" }
+func (r *runner) leaving() bool   { return r.departure.reason != Staying }
+func (r *runner) stopped() bool   { return !r.departure.stoppedAt.IsZero() }
+func (r *runner) ended() bool     { return r.instance.Phase >= PhaseEnded }
+func (r *runner) concluded() bool { return !r.end.concludedAt.IsZero() }
 
-// The reasons to leave. Only those from WhyJobTimeout on may kill a job.
-const (
-	Staying Why = iota
-	WhySurplus
-	WhyOverLimit
-	WhyBudget
-	WhyDisplaced
-	WhyOutdated
-	WhyOldCredential
-	WhyAged
-	WhyDrained
-	WhyOrdered
-	WhyDismissed
-	WhyStopped
-	WhyUseless
-	WhyLongJob
-	WhyNeverOnline
-	WhyLost
-	WhyBroken
-	WhyJobTimeout
-	WhyGraceOver
-	WhyAborted
-)
+// failing reports whether it leaves for a fault.
+func (r *runner) failing() bool { return r.departure.reason.fails() && !r.departure.harmless }
 
-// String says it for people.
-func (w Why) String() string {
-	return [...]string{
-		Staying:          "",
-		WhySurplus:       "it was idle, and is not needed",
-		WhyOverLimit:     "the pool is above its limit",
-		WhyBudget:        "it gives way in the shared budget",
-		WhyDisplaced:     "a waiting job needs a runner of its own",
-		WhyOutdated:      "the pool's settings have changed",
-		WhyOldCredential: "its credential was rotated",
-		WhyAged:          "it has reached its maximum age",
-		WhyDrained:       "the pool is draining",
-		WhyOrdered:       "it was told to drain",
-		WhyDismissed:     "its provider has dismissed it",
-		WhyStopped:       "it was found stopping",
-		WhyUseless:       "it can get no further job",
-		WhyLongJob:       "it has been busy for longer than the job time limit",
-		WhyNeverOnline:   "it missed its start deadline",
-		WhyLost:          "it lost its connection",
-		WhyBroken:        "its backend sees a fault",
-		WhyJobTimeout:    "its job is over the time limit",
-		WhyGraceOver:     "its stop grace is over",
-		WhyAborted:       "it was aborted",
-	}[w]
+// doomed reports whether nothing stands between it and its removal.
+func (r *runner) doomed() bool { return r.ended() || r.departure.condemned }
+
+// useless reports whether it lives on, but can get no job.
+func (r *runner) useless() bool {
+	return r.jobs.spent || r.registration.presence == PresenceAbsent && (r.registration.wasOnline || r.adopted) && !r.busy()
 }
 
-// Class is what a runner counts as when its pool is sized.
-type Class int
+// free reports whether it could be picked to leave, as one of a surplus.
+func (r *runner) free() bool {
+	return r.instance.Phase != PhaseUnseen && !r.doomed() && !r.leaving() && !r.busy() && !r.bound() && !r.useless()
+}
 
-// The classes. All but the first hold a slot.
-const (
-	ClassNone Class = iota
-	ClassStarting
-	ClassIdle
-	ClassBusy
-	// ClassReserved is a runner that waits for its own bound job.
-	ClassReserved
-	// ClassLeaving is a runner that may still live, and will take no job.
-	ClassLeaving
-)
+func (r *runner) outdated() bool {
+	return r.backend != nil && r.instance.Labels.Revision != r.backend.Revision
+}
 
-// failedHold is how long a failed runner that may still live holds its slot: long
-// enough for a removal that works, so that Max is passed only for one that is stuck.
-const failedHold = 30 * time.Second
+func (r *runner) grace(s *scope) time.Duration {
+	return cmp.Or(r.instance.Labels.StopGrace, s.StopGrace)
+}
 
-// Class returns what r counts as. One that has ended keeps its class until it is
-// concluded, so that a failure slows its replacement.
-func (r *Runner) Class(now time.Time) Class {
+// replaceable reports whether it could be made to leave now, for a newer runner.
+// A busy one that is reusable can, since it may never be seen idle.
+func (r *runner) replaceable(s *scope) bool {
+	return r.registration.wasOnline && r.instance.Phase != PhaseUnseen && !r.bound() && !r.leaving() && !r.doomed() && !r.useless() &&
+		(s.Reusable || !r.busy())
+}
+
+// staleness returns why it is due for replacement, or [Staying].
+func (r *runner) staleness(s *scope) Reason {
+	credential := r.instance.Labels.Credential
 	switch {
-	case r.Concluded() && (r.Ended() || r.Failing && !now.Before(r.ConcludedAt.Add(failedHold))):
-		return ClassNone
-	case r.Concluded(), r.Retired, r.useless(), r.Adopted && r.Phase == PhaseUnseen:
-		return ClassLeaving
-	case r.Busy():
-		return ClassBusy
-	case r.Bound && !r.Dismissed:
-		return ClassReserved
-	case r.Leaving() && !r.Failing, r.Dismissed:
-		return ClassLeaving
-	case r.WasOnline:
-		return ClassIdle
+	case s.mode != Active || !r.replaceable(s):
+		return Staying
+	case r.outdated():
+		return ReasonOutdated
+	case s.credential != "" && credential != "" && credential != s.credential:
+		return ReasonOldCredential
+	case s.MaxAge > 0 && !s.now.Before(r.createdAt.Add(s.MaxAge)):
+		return ReasonAged
 	default:
-		return ClassStarting
+		return Staying
 	}
 }
 
-// lingerAfter is how long a budget counts on a leaving runner to make room.
-const lingerAfter = time.Minute
-
-// TrackLeaving notes whether r is of [ClassLeaving], and returns when it will
-// begin to linger, if that is still to come.
-func (r *Runner) TrackLeaving(now time.Time) time.Time {
-	if r.Class(now) != ClassLeaving {
-		r.lingersAt = time.Time{}
-	} else if r.lingersAt.IsZero() {
-		r.lingersAt = now.Add(lingerAfter)
+// leave gives it a reason to leave, and reports whether that is now its reason.
+// Only this and [runner.stay] change that.
+func (r *runner) leave(s *scope, reason Reason) bool {
+	d := &r.departure
+	if !reason.outranks(d.reason) || !reason.appliesIn(s.mode) || r.ended() {
+		return false
 	}
-	if now.Before(r.lingersAt) {
-		return r.lingersAt
+	// Once its end is judged, or it is known to be harmless, a kill changes nothing that is reported.
+	if !r.concluded() && (!d.condemned || reason == ReasonAborted && !r.failing()) {
+		d.harmless = reason == ReasonAborted && !r.failing() && (d.condemned || !r.mayHaveJob(s))
+		d.reason, d.since = reason, s.now
+	} else if d.condemned || !reason.Kills() {
+		return false
 	}
-	return time.Time{}
+	// A job over its time limit first gets a signal, so that its runner can report it.
+	d.condemned = d.condemned || reason.Kills() && (reason != ReasonJobTimeout || r.concluded())
+	return true
 }
 
-// Earliest returns the earlier of two times, where zero means never.
-func Earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
+// stay takes back what was decided in the belief that it had no job, or had lost it.
+func (r *runner) stay() {
+	d := &r.departure
+	d.harmless = false
+	if d.reason.Kills() || r.ended() || r.registration.dismissed {
+		return
 	}
-	return a
+	d.condemned, d.retireTried = false, false
+	r.end, r.inquiry = ending{}, inquiry{}
+	switch {
+	case !reasons[d.reason].yields:
+	case r.stopped() && d.reason.fails():
+		d.reason = ReasonStopped
+	case d.retired:
+		d.reason = ReasonUseless
+	case !r.stopped():
+		d.reason = Staying
+	}
 }
 
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
+func (r *runner) view(s *scope) Runner {
+	view := Runner{
+		Name: r.name, Labels: r.instance.Labels, Phase: r.instance.Phase, Presence: r.registration.presence,
+		State: r.place.state, Reason: r.departure.reason, Doubt: r.place.standing.doubt,
+		StoppedAt: r.departure.stoppedAt, KillAt: r.killAt(s), StartFault: r.steps.startFault,
+		Adopted: r.adopted, Registered: r.registration.made, WasOnline: r.registration.wasOnline, WasBusy: r.jobs.any, Busy: r.busy(),
+		Spent: r.jobs.spent, Orphan: r.end.orphan, Ended: r.ended() && !r.mayOutlive(s), Doomed: r.doomed(), Removed: r.end.removed,
+		Failed: r.end.failed, JobFailed: r.jobs.lastFailed(),
 	}
-	return a
+	if r.backend != nil {
+		view.Backend, view.Placed = r.backend.Name, true
+	}
+	return view
+}
+
+// show gives it the state that follows from its facts.
+func (r *runner) show(s *scope) {
+	var state State
+	switch shown := r.place.state; {
+	case r.relisted, r.adopted && r.instance.Phase == PhaseUnseen:
+		return
+	case r.end.failed:
+		state = StateFailed
+	case r.concluded(), r.end.orphan && !r.busy():
+		state = StateRemoving
+	case (r.ended() || r.failing()) && shown != "" && !r.busy():
+		return // It is not yet known whether it failed.
+	case r.leaving() && (!r.failing() || shown == StateDraining):
+		state = StateDraining
+	case r.busy():
+		state = StateBusy
+	case r.jobs.spent && shown != "":
+		state = shown
+	case r.registration.wasOnline:
+		state = StateIdle
+	case r.registration.made:
+		state = StateStarting
+	default:
+		state = StateRegistering
+	}
+	// News can overtake a launch's own report, but subscribers see each runner start.
+	if r.place.state == StateRegistering && r.registration.made {
+		r.enter(s, StateStarting)
+	}
+	r.enter(s, state)
+}
+
+func (r *runner) enter(s *scope, state State) {
+	if previous := r.place.state; state != previous {
+		r.place.state = state
+		s.emit(Event{Kind: StateChanged, Runner: r.view(s), Previous: previous})
+	}
 }

@@ -2,69 +2,15 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/runnerkit/runnerkit/scaling"
 )
 
-// Standing is one runner's part in a [Tally].
-type Standing struct {
-	Class Class
-	// Outdated says that it awaits its replacement, and Trial that it is starting
-	// with the pool's present settings.
-	Outdated, Trial bool
-	// Yielding says that it is busy, and leaves after its job.
-	Yielding bool
-	// Lingering says that it is slow to leave.
-	Lingering bool
-}
-
-// Standing returns what r adds to its pool's tally.
-func (r *Runner) Standing(now time.Time, rules Rules) Standing {
-	class := r.Class(now)
-	return Standing{
-		Class:     class,
-		Outdated:  r.Outdated && r.Replaceable(rules),
-		Trial:     !r.Outdated && !r.WasOnline && (class == ClassStarting || class == ClassReserved),
-		Yielding:  class == ClassBusy && r.Leaving(),
-		Lingering: !r.lingersAt.IsZero() && !now.Before(r.lingersAt),
-	}
-}
-
-// Tally counts a pool's runners.
-type Tally struct {
-	byClass                    [ClassLeaving + 1]int
-	Outdated, Trials, Yielding int
-}
-
-// Add counts s n times more. n may be negative.
-func (t *Tally) Add(s Standing, n int) {
-	t.byClass[s.Class] += n
-	if s.Outdated {
-		t.Outdated += n
-	}
-	if s.Trial {
-		t.Trials += n
-	}
-	if s.Yielding {
-		t.Yielding += n
-	}
-}
-
-// Of returns the number of runners in a class.
-func (t Tally) Of(class Class) int { return t.byClass[class] }
-
-// Slots returns the number of runners that count toward the pool's maximum.
-func (t Tally) Slots() int {
-	return t.Of(ClassStarting) + t.Of(ClassIdle) + t.Of(ClassBusy) + t.Of(ClassReserved) + t.Of(ClassLeaving)
-}
-
-// Demand is a provider's figures, with its bound jobs counted.
-type Demand struct {
-	Waiting, Running int
-	// Covered counts the bound jobs whose runners are on their way, and Uncovered
-	// those that have none.
-	Covered, Uncovered int
-}
+// maxLaunches bounds the launches under way in one pool.
+const maxLaunches = 256
 
 // Load is the best guess at a pool's work.
 type Load struct {
@@ -74,131 +20,306 @@ type Load struct {
 // Supply returns the number of runners that have a job, or can take one.
 func (l Load) Supply() int { return l.Busy + l.Idle + l.Starting }
 
-// Estimate joins two views that were taken at different times. A runner that is
+// boundJobs counts the jobs that need a runner of their own.
+type boundJobs struct {
+	// running have begun, covered have a runner on its way, and uncovered have none.
+	running, covered, uncovered int
+	// next are the first of the uncovered ones.
+	next []BoundJob
+}
+
+func countBound(demand *demandView, byJob map[string]*runner) boundJobs {
+	jobs := boundJobs{uncovered: demand.MoreBound}
+	for _, job := range demand.Bound {
+		switch r := byJob[job.ID]; {
+		case r == nil && !demand.served[job.ID] && job.ID != "":
+			if jobs.uncovered++; len(jobs.next) < maxLaunches {
+				jobs.next = append(jobs.next, job)
+			}
+		case r == nil:
+		case r.place.standing.class == classReserved:
+			jobs.covered++
+		case r.place.standing.class == classBusy:
+			jobs.running++
+		}
+	}
+	return jobs
+}
+
+// estimate joins two views that were taken at different times. A runner that is
 // busy beyond the running jobs has taken a waiting one; a job that runs beyond
 // the busy runners is on one that still looks free.
-func Estimate(t Tally, d Demand) Load {
-	busy := t.Of(ClassBusy)
-	unseen := max(0, d.Running-busy)
-	onIdle := min(unseen, t.Of(ClassIdle))
-	onStarting := min(unseen-onIdle, t.Of(ClassStarting))
+func estimate(t *tally, demand Demand, bound boundJobs) Load {
+	busy, running := t.of(classBusy), demand.Running+bound.running
+	unseen := max(0, running-busy)
+	onIdle := min(unseen, t.of(classIdle))
+	onStarting := min(unseen-onIdle, t.of(classStarting))
 	return Load{
-		Waiting:  max(0, d.Waiting-max(0, busy-d.Running)) + d.Covered + d.Uncovered,
+		Waiting:  max(0, demand.Waiting-max(0, busy-t.disputed-running)) + bound.covered + bound.uncovered,
 		Busy:     busy + onIdle + onStarting,
-		Idle:     t.Of(ClassIdle) - onIdle,
-		Starting: t.Of(ClassStarting) - onStarting + d.Covered,
+		Idle:     t.of(classIdle) - onIdle,
+		Starting: t.of(classStarting) - onStarting + bound.covered,
 	}
 }
 
-// Pool is what sizing a pool takes.
-type Pool struct {
-	Tally  Tally
-	Demand Demand
-	Load   Load
-	// Want is the scaler's figure, kept within the pool's limits.
-	Want, Max int
-	// Capped makes Want a ceiling.
-	Capped    bool
-	BoundOnly bool
-	// Proven is as in [Rules].
-	Proven bool
+// sizer starts and retires runners, toward the size that the scaler wants.
+type sizer struct {
+	account *Account
+	newName func() string
+
+	bound boundJobs
+	load  Load
+	// decision is the scaler's latest, and fresh says that it answers the present load.
+	decision scaling.Decision
+	fresh    bool
+	fault    *Fault
+	// want is its figure within the pool's limits, for the given reason.
+	want   int
+	reason string
+	// wish is what the pool would start if it had the room.
+	wish       starts
+	overBudget bool
 }
 
-// Starts counts runners to start.
-type Starts struct{ Bound, Unbound int }
+// starts counts runners to start.
+type starts struct{ bound, unbound int }
 
-// Total returns the sum.
-func (s Starts) Total() int { return s.Bound + s.Unbound }
+func (s starts) total() int { return s.bound + s.unbound }
 
-// Limit returns at most n of s, bound jobs first.
-func (s Starts) Limit(n int) Starts {
-	bound := max(0, min(s.Bound, n))
-	return Starts{Bound: bound, Unbound: max(0, min(s.Unbound, n-bound))}
+func (z *sizer) survey(s *scope, ro *roster) scaling.Snapshot {
+	z.bound, z.fresh = countBound(&s.demand, ro.byJob), false
+	z.load = estimate(&s.tally, s.demand.Demand, z.bound)
+	return scaling.Snapshot{
+		Time: s.now, Waiting: z.load.Waiting, Busy: z.load.Busy, Idle: z.load.Idle, Starting: z.load.Starting, Previous: z.decision,
+	}
 }
 
-// OnTrial reports whether outdated runners stay until one replacement has come online.
-func (p Pool) OnTrial() bool { return !p.Proven && p.Tally.Outdated > 0 && p.Want > 0 }
+func (z *sizer) take(s *scope, scaled Scaled) {
+	if z.fault = scaled.Fault; z.fault != nil {
+		return
+	}
+	want, reason := scaled.Decision.Want, scaled.Decision.Reason
+	switch {
+	case s.mode >= Draining:
+		want, reason = 0, "the pool is draining"
+	case want > s.Max:
+		want, reason = s.Max, fmt.Sprintf("%s; held to the maximum of %d", reason, s.Max)
+	case want < s.Min:
+		want, reason = s.Min, fmt.Sprintf("%s; raised to the minimum of %d", reason, s.Min)
+	}
+	if want != z.want {
+		s.emit(Event{Kind: Resized, Want: want, Text: reason})
+	}
+	if scaled.Decision.Recheck.After(s.now) {
+		s.wakeAt(scaled.Decision.Recheck)
+	}
+	z.decision, z.fresh, z.want, z.reason = scaled.Decision, true, want, reason
+}
 
-// Wish returns the starts that the pool would make if it had the room.
-func (p Pool) Wish() Starts {
+// onTrial reports whether outdated runners stay until one replacement has come online.
+func (z *sizer) onTrial(s *scope) bool { return !s.proven && s.tally.outdated > 0 && z.want > 0 }
+
+// stale counts the idle runners that wait for a replacement to come online.
+func (z *sizer) stale(s *scope) int {
+	if z.onTrial(s) {
+		return 1
+	}
+	return min(s.tally.stale, z.load.Idle)
+}
+
+func (z *sizer) room(s *scope) int {
+	most := s.Max
+	if z.decision.Capped {
+		most = min(most, z.want+s.tally.slots()-z.load.Supply())
+	}
+	return max(0, most-s.tally.slots())
+}
+
+func (z *sizer) makeWish(s *scope) starts {
 	// A free runner cannot take a bound job, so it does not count against one.
-	wish := Starts{Bound: max(0, min(p.Demand.Uncovered, p.Want-p.Load.Busy-p.Demand.Covered))}
-	if p.BoundOnly {
+	wish := starts{bound: max(0, min(len(z.bound.next), z.want-z.load.Busy-z.bound.covered))}
+	if s.Provider.BoundOnly {
 		return wish
 	}
-	wish.Unbound = max(0, p.Want-p.Load.Supply()-wish.Bound)
-	if p.OnTrial() && p.Tally.Trials == 0 && wish.Total() == 0 && p.Load.Supply() == p.Want {
-		wish.Unbound = 1
+	lacking := z.want - z.load.Supply() - wish.bound
+	if !z.onTrial(s) || s.tally.trials == 0 && wish.bound == 0 && lacking == 0 {
+		lacking += z.stale(s)
 	}
+	wish.unbound = max(0, lacking)
 	return wish
 }
 
-// Room returns how many more runners the pool's maximum allows.
-func (p Pool) Room() int { return max(0, p.Max-p.Tally.Slots()) }
-
-// Surplus returns how many runners the pool has above Want. A trial comes on top of it.
-func (p Pool) Surplus() int {
-	surplus := p.Load.Supply() - p.Want
-	if p.OnTrial() && p.Tally.Trials > 0 {
-		surplus--
+// resize acts on the latest decision. mayStart is false while a start would be harmed.
+func (z *sizer) resize(s *scope, ro *roster, bs backends, mayStart bool) {
+	z.wish = starts{}
+	allowed := 0
+	if z.fresh && s.mode == Active && mayStart {
+		z.wish = z.makeWish(s)
 	}
-	return max(0, surplus)
-}
-
-// Excess returns how many runners must leave without waiting for the idle timeout.
-func (p Pool) Excess() int {
-	if p.Capped {
-		return p.Surplus()
+	if z.wish.total() > 0 {
+		room := z.room(s)
+		if z.wish.bound > 0 {
+			room = max(0, s.Max-s.tally.slots())
+		}
+		allowed = min(z.wish.total(), room, bs.allow(s))
 	}
-	return max(0, p.Load.Supply()-p.Max)
+	grant := z.drawOnBudget(s, bs, allowed, min(allowed, maxLaunches-ro.launching))
+	for i := range grant.Starts {
+		b, job := bs.first(s.now), BoundJob{}
+		if i < z.wish.bound {
+			job = z.nextBound(&b.throttle)
+		}
+		z.launch(s, ro, b, job)
+	}
+	if s.polled {
+		z.shrink(s, ro, grant.Share)
+	}
+	if grant.Starts == 0 && z.wish.total() > 0 && (z.room(s) == 0 || z.overBudget) && bs.first(s.now) != nil {
+		z.makeRoom(s, ro, bs.first(s.now))
+	}
 }
 
-// Departure is a runner, by its index, that is to leave.
-type Departure struct {
-	Index int
-	Why   Why
+// nextBound takes the oldest uncovered job or, while starts are tried one at a time,
+// the one after that which last failed. So a job that can never start holds up no other.
+func (z *sizer) nextBound(t *throttle) BoundJob {
+	jobs, i := z.bound.next, 0
+	if t.oneAtATime() {
+		i = (slices.IndexFunc(jobs, func(job BoundJob) bool { return job.ID == t.failedJob }) + 1) % len(jobs)
+	}
+	job := jobs[i]
+	jobs[i] = jobs[0]
+	z.bound.next = jobs[1:]
+	return job
 }
 
-// Shrink picks the free runners that leave: excess ones at once, for the given
-// reason, and the rest of the surplus when outdated or idle for long enough. It
-// also returns when to ask again.
-func Shrink(now time.Time, runners []*Runner, surplus, excess int, why Why, idleTimeout time.Duration) ([]Departure, time.Time) {
-	var free []int
-	for i, r := range runners {
-		if r.Free() && (r.WasOnline || excess > 0) {
-			free = append(free, i)
+func (z *sizer) launch(s *scope, ro *roster, b *backend, job BoundJob) {
+	r := &runner{
+		name: z.newName(), backend: b, createdAt: s.now,
+		registration: registrationView{presence: PresencePending, since: s.now},
+		steps:        stepLog{acting: true, step: Launch, began: s.now, demandSeq: s.demand.seq},
+	}
+	r.instance.Labels = Labels{
+		Revision: b.Revision, Job: job.ID, StopGrace: s.StopGrace, Location: s.Provider.Location,
+		CPU: float64(b.Cost[MilliCPU]) / 1000, Memory: b.Cost[Memory], Metadata: s.metadataFor(job),
+	}
+	ro.add(r)
+	ro.launching++
+	st, _ := stand(s, r)
+	ro.recount(s, r, st)
+	s.act(Action{Op: Launch, Backend: b.Name, Runner: r.view(s)})
+}
+
+// drawOnBudget returns the pool's share, and how many of the ready starts may be made.
+func (z *sizer) drawOnBudget(s *scope, bs backends, allowed, ready int) Grant {
+	load := z.load
+	// A pool claims only what it could start, so that a failing one hogs nothing.
+	want := max(load.Busy, min(load.Supply(), z.want))
+	if allowed > 0 || z.stale(s) > 0 {
+		want = load.Supply() + allowed
+	}
+	grant := z.account.draw(s.now, Claim{
+		Priority: s.Priority, Weight: s.Weight, Cost: bs.cost(), Lingering: s.tally.lingering,
+		Supply: load.Supply(), Needed: min(want, load.Busy+load.Waiting), Want: want,
+		CanYield: s.Reusable && s.tally.of(classBusy) > 0 && s.tally.aboutToLeave() == 0,
+	}, s.tally.held, ready)
+	z.overBudget = grant.Starts < ready
+	s.wakeAt(grant.RetryAt)
+	return grant
+}
+
+// shrink retires the runners that a limit or the budget has no room for and, if
+// the demand is known, those that are not needed or have been replaced.
+func (z *sizer) shrink(s *scope, ro *roster, share Share) {
+	load := z.load
+	excess, reason := load.Supply()-share.Runners, ReasonBudget
+	surplus, replaced := 0, 0
+	if z.fresh && s.mode == Active && s.demand.poll.failures == 0 {
+		surplus = load.Supply() - z.want - z.stale(s)
+		if s.tally.stale > 0 {
+			replaced = load.Busy + load.Idle - z.want
+		}
+		limit := s.Max
+		if z.decision.Capped {
+			limit = z.want
+		}
+		if over := load.Supply() - limit; over >= excess {
+			excess, reason = over, ReasonOverLimit
 		}
 	}
-	slices.SortStableFunc(free, func(a, b int) int {
-		return cmp.Or(runners[a].worth()-runners[b].worth(), runners[a].Since.Compare(runners[b].Since))
-	})
-	var leaving []Departure
-	for _, i := range free {
-		switch r := runners[i]; {
-		case len(leaving) < excess:
-			leaving = append(leaving, Departure{i, why})
-		case len(leaving) >= surplus:
-			return leaving, time.Time{}
-		case !r.WasOnline:
-		case r.Outdated:
-			leaving = append(leaving, Departure{i, WhyOutdated})
-		case now.Before(r.Since.Add(idleTimeout)):
-			return leaving, r.Since.Add(idleTimeout)
+	if idle := s.tally.of(classIdle); max(surplus, replaced) > 0 && idle > 0 || excess > 0 && idle+s.tally.of(classStarting) > 0 {
+		for _, r := range leastUsefulFirst(s, ro) {
+			stale, idleUntil := r.staleness(s), r.registration.since.Add(s.IdleTimeout)
+			switch {
+			case excess > 0:
+				z.send(s, ro, r, reason)
+				excess, surplus, replaced = excess-1, surplus-1, replaced-1
+			case !r.registration.wasOnline:
+			case stale != Staying && replaced > 0:
+				z.send(s, ro, r, stale)
+				replaced--
+			case stale != Staying || surplus <= 0 || s.tally.stale > 0:
+			case s.now.Before(idleUntil):
+				s.wakeAt(idleUntil)
+			default:
+				z.send(s, ro, r, ReasonSurplus)
+				surplus--
+			}
+		}
+	}
+	if share.Yield {
+		z.sendOldest(s, ro, 1, ReasonBudget, (*runner).busy)
+	}
+}
+
+// leastUsefulFirst returns the free runners: those not yet online, the stale ones, and then those idle longest.
+func leastUsefulFirst(s *scope, ro *roster) []*runner {
+	worth := func(r *runner) int {
+		switch {
+		case !r.registration.wasOnline:
+			return 0
+		case r.place.standing.stale:
+			return 1
 		default:
-			leaving = append(leaving, Departure{i, WhySurplus})
+			return 2
 		}
 	}
-	return leaving, time.Time{}
+	free := slices.DeleteFunc(slices.Clone(ro.runners), func(r *runner) bool { return !r.free() || r.moved(s) })
+	slices.SortStableFunc(free, func(a, b *runner) int {
+		return cmp.Or(worth(a)-worth(b), time.Time.Compare(a.registration.since, b.registration.since))
+	})
+	return free
 }
 
-// worth orders free runners: the least useful leave first.
-func (r *Runner) worth() int {
+// makeRoom retires runners of a full pool, for starts that none of its runners can stand in for.
+func (z *sizer) makeRoom(s *scope, ro *roster, b *backend) {
+	isStale := func(r *runner) bool { return r.place.standing.stale }
 	switch {
-	case !r.WasOnline:
-		return 0
-	case r.Outdated:
-		return 1
-	default:
-		return 2
+	case s.tally.aboutToLeave() > 0:
+	case z.wish.bound > 0 && z.load.Idle > s.demand.Waiting:
+		z.sendOldest(s, ro, 1, ReasonDisplaced, func(r *runner) bool { return !r.busy() })
+	case s.tally.trials > 0 || b.throttle.failures > 0:
+	case z.onTrial(s):
+		if z.sendOldest(s, ro, 1, ReasonOutdated, isStale) == 0 {
+			z.sendOldest(s, ro, 1, ReasonOutdated, (*runner).outdated)
+		}
+	case s.demand.Waiting == 0:
+		// A quarter at a time, so that most spares are always at hand.
+		z.sendOldest(s, ro, max(1, z.load.Idle/4), Staying, isStale)
 	}
+}
+
+// sendOldest has up to n fitting runners leave, for the given reason or else their staleness.
+func (z *sizer) sendOldest(s *scope, ro *roster, n int, reason Reason, fits func(*runner) bool) (sent int) {
+	for _, r := range ro.runners {
+		if sent < n && r.replaceable(s) && fits(r) {
+			z.send(s, ro, r, cmp.Or(reason, r.staleness(s)))
+			sent++
+		}
+	}
+	return sent
+}
+
+func (*sizer) send(s *scope, ro *roster, r *runner, reason Reason) {
+	r.leave(s, reason)
+	ro.touch(r)
 }

@@ -1,0 +1,241 @@
+package plan
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/runnerkit/runnerkit/scaling"
+)
+
+// Config is what a planner needs that its inputs do not give.
+type Config struct {
+	// NewName returns a runner name that was never used.
+	NewName func() string
+	// Seed decides the jitter of retries.
+	Seed uint64
+	// Account is the pool's entry in the ledger of budgets.
+	Account *Account
+}
+
+// Pool plans for one pool, for as long as its Manager leads. It is not safe for concurrent use.
+type Pool struct {
+	scope    scope
+	roster   roster
+	backends backends
+	sizer    sizer
+	sweeper  sweeper
+
+	registrations poll
+	// watchFault is why the provider's watch ended, and newsFault what it is riding out.
+	watchFault, newsFault *Fault
+	// applied are the conditions under which every runner was last looked at.
+	applied conditions
+	// directedAt is the seq at which the mode or the settings last changed.
+	directedAt uint64
+}
+
+// New returns a planner that knows of no runner.
+func New(config Config) *Pool {
+	return &Pool{
+		scope:  scope{jitter: rand.New(rand.NewPCG(config.Seed, 0))},
+		roster: roster{byName: map[string]*runner{}, byJob: map[string]*runner{}},
+		sizer:  sizer{account: config.Account, newName: config.NewName},
+	}
+}
+
+// Step takes in one input. now never goes back.
+func (p *Pool) Step(now time.Time, input Input) {
+	s, ro := &p.scope, &p.roster
+	s.now = now
+	switch in := input.(type) {
+	case Configured:
+		p.configure(in.Settings)
+	case Directed:
+		if in.Mode != s.mode {
+			s.mode, p.directedAt, p.sizer.fresh = in.Mode, s.tick(), false
+		}
+	case Ordered:
+		p.order(in)
+	case Scaled:
+		p.sizer.take(s, in)
+	case ProviderNews:
+		p.hearFromProvider(in)
+	case BackendNews:
+		p.hearFromBackend(in)
+	case ProviderWatched:
+		p.watchFault, p.newsFault = in.Fault, nil
+	case BackendWatched:
+		if b := p.backends.named(in.Backend); b != nil {
+			b.watchFault = in.Fault
+		}
+	case Heard:
+		if r := ro.byName[in.Runner]; r != nil && !r.concluded() {
+			r.hearTestimony(s, in.Testimony)
+			ro.touch(r)
+		}
+	case DemandRead:
+		if s.demand.poll.finish(s, in.Reply) {
+			s.demand.set(now, in.Demand, in.Seq)
+		}
+		ro.touchInquiring()
+	case RegistrationsListed:
+		if p.registrations.finish(s, in.Reply) {
+			ro.seeRegistrations(s, in.Registrations, in.Seq)
+		}
+	case InstancesListed:
+		if b := p.backends.named(in.Backend); b != nil && b.list.finish(s, in.Reply) {
+			ro.seeInstances(s, b, in.Instances, in.Seq)
+		}
+	case Registered:
+		r := ro.byName[in.Runner]
+		r.registration.made, r.instance.Labels = true, in.Labels
+		ro.touch(r)
+	case Launched:
+		ro.complete(s, in, in.Reply)
+	case Inspected:
+		if r := ro.byName[in.Runner]; r.backend == nil && in.Instance.Name != "" {
+			r.backend = p.backends.named(in.Backend)
+		}
+		ro.complete(s, in, in.Reply)
+	case Retired:
+		ro.complete(s, in, in.Reply)
+	case Examined:
+		ro.complete(s, in, in.Reply)
+	case Reply:
+		if in.Op == Sweep {
+			p.sweeper.finish(s, in)
+		} else {
+			ro.complete(s, in, in)
+		}
+	}
+}
+
+func (p *Pool) configure(settings Settings) {
+	s := &p.scope
+	if settings.Provider.Location != s.Provider.Location {
+		s.demand, p.registrations = demandView{}, poll{}
+		for _, b := range p.backends {
+			b.throttle = throttle{}
+		}
+	}
+	revised := !slices.EqualFunc(s.Backends, settings.Backends, func(a, b Backend) bool { return a.Revision == b.Revision })
+	s.Settings, p.backends = settings, p.backends.configure(settings.Backends)
+	if revised {
+		s.proven = slices.ContainsFunc(p.roster.runners, (*runner).proves)
+	}
+	s.demand.poll.wanted, p.registrations.wanted, p.directedAt, p.sizer.fresh = true, true, s.tick(), false
+	p.roster.touchAll()
+}
+
+func (p *Pool) order(order Ordered) {
+	r := p.roster.byName[order.Runner]
+	switch {
+	case r == nil:
+		return
+	case !order.Abort:
+		r.leave(&p.scope, ReasonOrdered)
+	case r.mayOutlive(&p.scope):
+		r.letGo(&p.scope)
+	default:
+		r.leave(&p.scope, ReasonAborted)
+	}
+	p.roster.touch(r)
+}
+
+func (p *Pool) hearFromProvider(news ProviderNews) {
+	s := &p.scope
+	p.watchFault, p.newsFault = nil, news.Problem
+	if news.Demand != nil {
+		s.demand.set(s.now, *news.Demand, s.tick())
+		p.roster.touchInquiring()
+	}
+	p.roster.hearFromProvider(s, news)
+	if news.Poll {
+		s.demand.poll.wanted, p.registrations.wanted = true, true
+	}
+}
+
+func (p *Pool) hearFromBackend(news BackendNews) {
+	b := p.backends.named(news.Backend)
+	if b == nil {
+		return
+	}
+	b.watchFault, b.list.wanted = nil, b.list.wanted || news.Poll
+	for i := range news.Instances {
+		if r := p.roster.byName[news.Instances[i].Name]; r != nil {
+			if r.backend == nil {
+				r.backend = b
+			}
+			r.hearOfInstance(&p.scope, news.Instances[i])
+			p.roster.touch(r)
+		}
+	}
+}
+
+// Survey takes each runner as far as it can go, and returns the pool as its scaler
+// should see it. It reports false while too little is known to size the pool.
+func (p *Pool) Survey(now time.Time) (scaling.Snapshot, bool) {
+	s := &p.scope
+	s.now, s.due = now, time.Time{}
+	p.advance()
+	return p.sizer.survey(s, &p.roster), p.backends.listed() != 0 && s.demand.seq != 0
+}
+
+// Plan sizes the pool by the scaler's answer, if it has had one since the survey.
+// It returns when the next pass is needed although no input has come, or zero.
+func (p *Pool) Plan(now time.Time) (due time.Time) {
+	s, ro := &p.scope, &p.roster
+	s.now = now
+	if p.backends.listed() != 0 {
+		p.sizer.resize(s, ro, p.backends, !p.sweeper.clearing)
+	}
+	p.advance()
+
+	if s.mode >= Draining && len(ro.runners) == 0 {
+		p.registrations.refresh(p.unsettled())
+		for _, b := range p.backends {
+			b.list.refresh(p.unsettled())
+		}
+	}
+	s.ends.expire(s, p.empty())
+	p.sweeper.start(s, p.backends.listed(), p.unsettled(), p.empty(), ro.runners)
+	for _, b := range p.backends {
+		b.list.start(s, ListInstances, b.Name)
+	}
+	s.demand.poll.start(s, ReadDemand, "")
+	p.registrations.start(s, ListRegistrations, "")
+	return earliest(s.due, ro.due)
+}
+
+func (p *Pool) advance() {
+	s := &p.scope
+	s.polled, s.credential = p.backends.tried() && p.registrations.tried != 0, s.demand.Credential
+	for again := true; again; again = s.conditions != p.applied {
+		if s.conditions != p.applied {
+			p.applied = s.conditions
+			p.roster.touchAll()
+		}
+		p.roster.advance(s)
+	}
+}
+
+// Take returns what was decided since it was last called.
+func (p *Pool) Take() Output {
+	out := p.scope.out
+	p.scope.out = Output{}
+	return out
+}
+
+// unsettled returns the seq of the last change that a drain must see confirmed by a list.
+func (p *Pool) unsettled() uint64 { return max(p.directedAt, p.roster.settledAt) }
+
+// empty reports whether a draining pool has no runner, and fresh lists have found none.
+func (p *Pool) empty() bool {
+	return p.scope.mode >= Draining && len(p.roster.runners) == 0 && min(p.backends.listed(), p.registrations.good) > p.unsettled()
+}
+
+// Drained reports whether nothing of a draining pool is left.
+func (p *Pool) Drained() bool {
+	return p.empty() && len(p.scope.ends.queue) == 0 && (!p.scope.Provider.Sweeps || p.sweeper.final > p.unsettled())
+}

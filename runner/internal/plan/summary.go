@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"cmp"
+	"iter"
+	"time"
+)
+
+// Summary is what a pool is doing as a whole, for its reporter to put in words.
+type Summary struct {
+	// Sized says that the pool knows its demand and its runners.
+	Sized bool
+	Load  Load
+	// Want is the size that the pool wants, for the scaler's reason.
+	Want       int
+	WantReason string
+	// Wished counts the runners that it would start if it could.
+	Wished           int
+	Full, OverBudget bool
+	// Runners counts all that it has, and Working those that are idle or busy.
+	Runners, Working int
+	// Outdated counts the runners that stay while new settings are on trial, and Trials those starting with them.
+	Outdated, Trials int
+	Doubted          int
+
+	// Fault is the first of the pool's calls that fails. Stuck is set if it is a runner's step.
+	Fault *Fault
+	Stuck string
+	// Partial says that it only leaves a part out of the demand.
+	Partial bool
+	// FailedStarts counts those in a row, while the next is likely to fail too, and RetryAt is its time.
+	FailedStarts int
+	RetryAt      time.Time
+	// LaunchFails says that the latest of them failed in a call.
+	LaunchFails bool
+	// Losses and EarlyEnds count the latest runners in a row that failed, and that ended young without a job.
+	Losses, EarlyEnds int
+	// Credential is the ID of the pool's shared credential, if it has one.
+	Credential string
+}
+
+// Summary returns the state of the pool. It changes nothing.
+func (p *Pool) Summary(now time.Time) Summary {
+	s, z := &p.scope, &p.sizer
+	sum := Summary{
+		Sized: p.backends.listed() != 0 && s.demand.seq != 0, Load: z.load, Want: z.want, WantReason: z.reason,
+		Wished: z.wish.total(), Full: s.tally.slots() >= s.Max, OverBudget: z.overBudget,
+		Runners: len(p.roster.runners), Working: s.tally.of(classIdle) + s.tally.of(classBusy),
+		Trials: s.tally.trials, Doubted: s.tally.doubted, Credential: s.demand.Credential,
+	}
+	if z.onTrial(s) {
+		sum.Outdated = s.tally.outdated
+	}
+	var listFault, watchFault *Fault
+	for _, b := range p.backends {
+		listFault, watchFault = cmp.Or(listFault, b.list.fault), cmp.Or(watchFault, b.watchFault)
+		t := &b.throttle
+		if t.failures > sum.FailedStarts && (t.recent(now) || sum.Wished > 0 || b.tally.trials > 0) {
+			sum.FailedStarts, sum.RetryAt, sum.LaunchFails = t.failures, t.openAt, t.launchFault != nil
+		}
+	}
+	sum.Fault = cmp.Or(z.fault, s.demand.poll.fault, listFault, p.registrations.fault, p.newsFault, p.watchFault, watchFault,
+		p.sweeper.fault, s.demand.Problem)
+	sum.Partial = sum.Fault != nil && sum.Fault == s.demand.Problem
+	if sum.Fault == nil && p.roster.stuck != nil {
+		sum.Fault, sum.Stuck = p.roster.stuckFault, p.roster.stuck.name
+	}
+	if now.Sub(s.record.lossAt) < problemLife {
+		sum.Losses = s.record.losses
+	}
+	if now.Sub(s.record.earlyEndAt) < problemLife {
+		sum.EarlyEnds = s.record.earlyEnds
+	}
+	return sum
+}
+
+// Capacity returns the most runners that the pool can have in all, as its provider should be told.
+func (p *Pool) Capacity() int {
+	switch {
+	case p.scope.mode != Active:
+		return 0
+	case p.sizer.decision.Capped:
+		return p.sizer.want
+	default:
+		return p.scope.Max
+	}
+}
+
+// Has reports whether the pool has the named runner.
+func (p *Pool) Has(name string) bool { return p.roster.byName[name] != nil }
+
+// Runners yields the pool's runners, oldest first, each with the job that it has.
+func (p *Pool) Runners() iter.Seq2[Runner, Job] {
+	return func(yield func(Runner, Job) bool) {
+		for _, r := range p.roster.runners {
+			var job Job
+			if r.busy() {
+				job = r.jobs.current
+			}
+			if !yield(r.view(&p.scope), job) {
+				return
+			}
+		}
+	}
+}
