@@ -127,12 +127,12 @@ func newBed(t testing.TB, kind string) *bed {
 		b.backend, err = b.newBackend()
 	case onDocker:
 		testbed.Docker(t)
-		b.Image, _ = images(t)
+		b.Image = standInImage(t)
 		b.backend, err = b.newBackend()
 	case onKubernetes:
 		b.namespace = kubetest.New(t)
 		b.Kubeconfig = b.namespace.Kubeconfig(t)
-		b.Image, _ = images(t)
+		b.Image = standInImage(t)
 		b.backend, err = kubernetes.New(b.namespace.Config())
 	}
 	require.NoError(t, err)

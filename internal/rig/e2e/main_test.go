@@ -42,10 +42,10 @@ func (m withTeardown) Run() int {
 // built holds what is made once, for all tests.
 var built = struct {
 	sync.Mutex
-	programs         map[string]string // by package
-	image, rootImage string
-	realImage        string
-	teardown         []func()
+	programs  map[string]string // by package
+	image     string
+	realImage string
+	teardown  []func()
 }{programs: map[string]string{}}
 
 // lasting puts its cleanups off until all tests have ended. It needs the lock of built.
@@ -84,23 +84,16 @@ func script(program, role string) []byte {
 	return fmt.Appendf(nil, "#!/bin/sh\nexec '%s' %s \"$@\"\n", program, role)
 }
 
-// images returns two images with the stand-in and busybox. The first is laid out as
-// GitHub's, and runs as its user; the second differs only in running as root.
-func images(t testing.TB) (image, rootImage string) {
+// standInImage returns an image that is laid out as GitHub's, with the stand-in and busybox.
+func standInImage(t testing.TB) string {
 	built.Lock()
 	defer built.Unlock()
-	if built.rootImage == "" {
-		contents := testbed.Image{WorkDir: imageHome, User: "runner", Dirs: []string{imageHome}, Files: map[string][]byte{
-			programInImage:        testbed.Program(t, "./standin"),
-			imageHome + "/run.sh": script(programInImage, "github"),
-			"/etc/passwd":         []byte("root:x:0:0::/:/bin/sh\nrunner:x:1001:1001::" + imageHome + ":/bin/sh\n"),
-			"/etc/group":          []byte("root:x:0:\nrunner:x:1001:\ndocker:x:123:runner\n"),
-		}}
-		registry := testbed.NewRegistry(lasting{t}, testbed.RegistryConfig{})
-		built.image = registry.Push(t, testbed.Name("standin"), contents)
-		contents.User = ""
-		built.rootImage = registry.Push(t, testbed.Name("standin-root"), contents)
-		lasting{t}.Cleanup(func() { untag(built.image, built.rootImage) })
+	if built.image == "" {
+		contents := testbed.RunnerLayout()
+		contents.Files[programInImage] = testbed.Program(t, "./standin")
+		contents.Files[imageHome+"/run.sh"] = script(programInImage, "github")
+		built.image = testbed.NewRegistry(lasting{t}, testbed.RegistryConfig{}).Push(t, testbed.Name("standin"), contents)
+		lasting{t}.Cleanup(func() { untag(built.image) })
 	}
-	return built.image, built.rootImage
+	return built.image
 }
