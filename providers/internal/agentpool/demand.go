@@ -73,7 +73,7 @@ func (p *Provider) demand(owner runner.Owner, queue Queue, agents []Agent) runne
 		default:
 			ours++
 		}
-		if p.busySince[agent.ID].After(queue.At) {
+		if !p.busySince[agent.ID].Before(queue.At) {
 			justTaken++
 		}
 	}

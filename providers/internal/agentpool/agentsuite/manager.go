@@ -109,7 +109,6 @@ func (s suite) TestOtherPeoplesAgentsAndTokensOutlastADrain(t *testing.T) {
 	s.inWorld(t, ServerConfig{}, func(w *World) {
 		w.StartAgent("theirs")
 		m := w.Manage(runner.Pool{})
-		time.Sleep(1500 * time.Millisecond) // In the instant of a poll, its two reads could not be put in order.
 		w.Queue(3, Run{PlanOnly: true, Duration: time.Minute})
 		w.AwaitRuns(2 * time.Minute)
 		require.NoError(w, m.Drain(w.Context()))
