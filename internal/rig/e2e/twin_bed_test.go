@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -121,6 +123,29 @@ func (w *twin) awaitLine(name, text string) {
 		require.NoError(w.t, err)
 		return strings.Contains(times.ReplaceAllString(string(log), "TIME: "), text)
 	})
+}
+
+// awaitTrouble sends a runner to an address, and aborts it once the pool has a problem.
+// The start timeout is far beyond the test's patience.
+func (w *twin) awaitTrouble(runnerURL string) {
+	w.runsOn = true
+	w.serveGitHub(runnerURL)
+	w.startSpare()
+	pool := w.awaitPool(w.m, "the pool has a problem", func(p runner.PoolStatus) bool { return p.Problem != nil })
+	w.trouble = pool.Problem.Cause
+	w.awaitLine(pool.Runners[0].Name, "\nTIME: Runner connect error: ")
+	require.NoError(w.t, w.m.Abort(w.ctx()))
+}
+
+// refusingAddress returns a port of loopback that is taken until the test ends, and on which nothing listens.
+func refusingAddress(t testing.TB) string {
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = syscall.Close(socket) })
+	require.NoError(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	address, err := syscall.Getsockname(socket)
+	require.NoError(t, err)
+	return fmt.Sprint("127.0.0.1:", address.(*syscall.SockaddrInet4).Port)
 }
 
 var (

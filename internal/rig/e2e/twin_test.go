@@ -6,11 +6,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -184,6 +189,38 @@ var scenarios = map[string]scenario{
 			w.pool.Runner.Env = nil
 			w.startSpare()
 		},
+	},
+	"TimeLimit": {
+		want: observation{
+			Output: busyThen(exiting, "Exiting...", "Job build completed with result: Canceled", leftWell),
+			Exit:   143, Cause: runner.CauseTimedOut, Conclusion: "failure", Killed: true,
+		},
+		play: func(w *twin) {
+			w.work(1, githubtest.Job{Hold: true})
+			w.awaitHeld(1)
+			w.pool.JobTimeout = time.Second
+			require.NoError(w.t, w.m.UpdatePool(w.pool))
+		},
+	},
+	"UntrustedCA": {
+		want: observation{
+			Output: []string{"Runner connect error: The SSL connection could not be established, see inner exception.. Retrying until reconnected."},
+			Exit:   stillRunning, Cause: runner.CauseTLSTrust,
+		},
+		play: func(w *twin) {
+			server := httptest.NewUnstartedServer(http.NotFoundHandler())
+			server.Config.ErrorLog = log.New(io.Discard, "", 0)
+			server.StartTLS()
+			w.t.Cleanup(server.Close)
+			w.awaitTrouble(server.URL)
+		},
+	},
+	"NoConnection": {
+		want: observation{
+			Output: []string{"Runner connect error: Connection refused (ADDRESS). Retrying until reconnected."},
+			Exit:   stillRunning, Cause: runner.CauseUnreachable,
+		},
+		play: func(w *twin) { w.awaitTrouble("http://" + refusingAddress(w.t)) },
 	},
 }
 
