@@ -23,6 +23,8 @@ type brokerSession struct {
 	runner      *runner
 	polls       int // held now
 	lastMessage int64
+	// leaving says that the listener hung up in its job and has not polled since, as after a signal.
+	leaving bool
 	// Messages are not acknowledged, so each is sent once.
 	offered, cancelled *job
 }
@@ -111,9 +113,10 @@ func (s *Server) pollBroker(c *call, session *brokerSession) reply {
 		s.findJob(r)
 	}
 	r.stopSilence()
-	session.polls++
+	session.polls, session.leaving = session.polls+1, false
 	defer func() {
 		if session.polls--; session.polls == 0 && r.online {
+			session.leaving = c.Context().Err() != nil && c.query("status") == "Busy"
 			s.expectCall(r)
 		}
 	}()

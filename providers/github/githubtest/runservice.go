@@ -88,10 +88,13 @@ func (s *Server) completeJob(c *call, j *job) reply {
 	case "canceled":
 		conclusion = conclusionCancelled
 	}
+	// A step that the signal reaches first merely fails, and then only the listener shows the signal.
+	session := s.brokerSessions[j.runner.id]
+	signalled := bytes.Contains(c.body, []byte(shutdownNotice)) || conclusion != conclusionSuccess && (session == nil || session.leaving)
 	switch {
 	case j.Status != statusInProgress || j.Killed:
 		return jobNotFound()
-	case len(request.Steps) == 0, bytes.Contains(c.body, []byte(shutdownNotice)):
+	case len(request.Steps) == 0, signalled:
 		s.kill(j)
 		s.complete(j, conclusion)
 	default:
