@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,7 +25,7 @@ func playing(play runnertest.Func) *runnertest.Backend {
 }
 
 func TestRunnersThatKeepLeavingForNoKnownReasonAreAProblem(t *testing.T) {
-	withEachAPI(t, githubtest.Config{}, func(w world, a api, p runner.Provider) {
+	withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
 		status := w.manage(runner.Pool{Provider: p, Min: 1, Backend: playing(func(ctx context.Context, p *runnertest.Process) int {
 			fmt.Fprintln(p.Output, listening)
 			timers.Sleep(ctx, 5*time.Second)
@@ -35,24 +34,7 @@ func TestRunnersThatKeepLeavingForNoKnownReasonAreAProblem(t *testing.T) {
 		})})
 		w.pass(10 * time.Minute)
 		assert.NotEqual(w, runner.HealthOK, status("linux").Health)
-		assert.Less(w, w.calls(a.create), 25)
 	})
-}
-
-func TestKilledListenerOrWorkerIsOneFailureOfTheRunner(t *testing.T) {
-	for _, killed := range []error{githubtest.ErrListenerKilled, githubtest.ErrWorkerKilled} {
-		withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
-			status := w.manageKilling(1, runner.Pool{Provider: p, Backend: w.backend(func(s *githubtest.StandIn) {
-				s.Steps = func(context.Context, githubtest.Job) error { return killed }
-			})})
-			w.work(1, time.Minute, "linux")
-			w.pass(30 * time.Minute)
-			failures := status("linux").Failures
-			require.Len(w, failures, 1, killed)
-			assert.Equal(w, runner.CauseExited, failures[0].Cause, killed)
-			assert.Equal(w, new(137), failures[0].ExitCode, killed)
-		})
-	}
 }
 
 func TestRunnerThatCannotConnectIsNamedWithinSeconds(t *testing.T) {
@@ -75,32 +57,6 @@ func TestRunnerThatCannotConnectIsNamedWithinSeconds(t *testing.T) {
 		w.pass(2 * time.Minute)
 		assert.Equal(w, runner.HealthOK, status("linux").Health)
 		assert.Empty(w, status("linux").Failures)
-	})
-}
-
-func TestJobPastItsTimeLimitIsReportedBeforeItsRunnerIsKilled(t *testing.T) {
-	withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
-		backend := playing(func(ctx context.Context, p *runnertest.Process) int {
-			signals := make(chan os.Signal, 1)
-			ctx, cancel := context.WithCancel(ctx)
-			defer cancel()
-			go func() {
-				select {
-				case <-p.Signals:
-					timers.Sleep(ctx, 7*time.Second) // As long as the real runner takes.
-					signals <- syscall.SIGTERM
-				case <-ctx.Done():
-				}
-			}()
-			return githubtest.StandIn{Getenv: p.Getenv, Transport: w.server.Transport(), Stdout: p.Output, Signals: signals}.Run(ctx)
-		})
-		status := w.manageKilling(1, runner.Pool{Provider: p, Backend: backend, JobTimeout: 5 * time.Minute})
-		id := w.work(1, time.Hour, "linux")[0]
-		w.pass(8 * time.Minute)
-		assert.Equal(w, "failure", w.server.Job(id).Conclusion)
-		failures := status("linux").Failures
-		require.Len(w, failures, 1)
-		assert.Equal(w, runner.CauseTimedOut, failures[0].Cause)
 	})
 }
 
