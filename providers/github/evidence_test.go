@@ -84,3 +84,18 @@ func TestOnlyAReadOfTheJobThatShowsItsEndIsAnOutcome(t *testing.T) {
 		})
 	}
 }
+
+func TestJobTimeoutRunsOnTheManagersClock(t *testing.T) {
+	for _, skew := range []time.Duration{-2 * time.Hour, 2 * time.Hour} {
+		withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
+			w.server.SetTimestampSkew(skew)
+			w.manageKilling(1, runner.Pool{Provider: p, JobTimeout: time.Hour})
+			short, long := w.work(1, 50*time.Minute, "linux")[0], w.queue(1, "linux")[0]
+			w.pass(55 * time.Minute)
+			assert.Equal(w, "success", w.server.Job(short).Conclusion)
+			assert.False(w, w.server.Job(long).Killed)
+			w.pass(10 * time.Minute)
+			assert.True(w, w.server.Job(long).Killed)
+		})
+	}
+}
