@@ -45,6 +45,7 @@ func (d *dossier) of(r *plan.Runner) Instance {
 	instance := d.instance
 	instance.Name, instance.Phase, instance.Labels = r.Name, Phase(r.Phase), Labels(r.Labels)
 	instance.StoppedAt = cmp.Or(instance.StoppedAt, r.StoppedAt)
+	instance.Problem = cmp.Or(diagnosisOf(r.StartFault), instance.Problem)
 	return instance
 }
 

@@ -44,13 +44,10 @@ func examine(ctx context.Context, o *order) message {
 		})
 	}
 	if found.Phase >= view.Instance.Phase && found.Phase < PhaseGone {
-		if view.Instance.Phase >= PhaseEnded {
+		if view.Instance.Phase >= PhaseEnded || o.Runner.StartFault != nil {
 			found.Problem = cmp.Or(found.Problem, view.Instance.Problem)
 		}
 		view.Instance, view.Ended = found, view.Ended || found.Exit != nil
-	}
-	if fault := o.Runner.StartFault; fault != nil {
-		view.Instance.Problem = cmp.Or(view.Instance.Problem, diagnosisOf(fault)) // So that the judge can blame the job.
 	}
 	var last []string
 	if view.Logs != nil {

@@ -78,7 +78,7 @@ func (a *agent) take(j *job) {
 	if !j.Bound {
 		a.pool.running++
 	}
-	a.process.say("running job " + j.ID)
+	a.process.say(lineRunning + j.ID)
 	if j.Output != "" {
 		a.process.say(j.Output)
 	}

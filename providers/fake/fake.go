@@ -62,6 +62,10 @@ type Config struct {
 	HideBusy bool
 	// NoWatcher and NoJudge take away those optional abilities.
 	NoWatcher, NoJudge bool
+	// ParseOutput gives the provider a [runner.OutputParser].
+	ParseOutput bool
+	// Location is [runner.ProviderInfo.Location]. Empty means "memory".
+	Location string
 }
 
 // Provider is one service, which any number of pools and Managers may share. It
@@ -73,6 +77,7 @@ type Provider struct {
 	faults fault.Injector
 
 	mu       sync.Mutex
+	lies     Lies
 	queues   map[string]*queue // by pool name
 	pools    map[runner.Owner]*pool
 	agents   map[string]*agent // those registered, by name

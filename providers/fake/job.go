@@ -45,6 +45,8 @@ type job struct {
 	// agent and timer are set while the job runs; a held one has no timer.
 	agent *agent
 	timer *time.Timer
+	// lies are the service's.
+	lies *Lies
 }
 
 // Queue adds jobs for the named pool, and returns their IDs. An idle runner takes
@@ -62,7 +64,7 @@ func (p *Provider) Queue(pool string, jobs ...Job) (ids []string) {
 			continue
 		}
 		added.Bound, added.Metadata = added.Bound || p.config.BoundOnly, maps.Clone(added.Metadata)
-		j := &job{JobRecord: JobRecord{Job: added, Pool: pool, QueuedAt: time.Now()}}
+		j := &job{JobRecord: JobRecord{Job: added, Pool: pool, QueuedAt: time.Now()}, lies: &p.lies}
 		p.jobs[j.ID], p.jobOrder = j, append(p.jobOrder, j)
 		if j.Bound {
 			q.bound = append(q.bound, j)
@@ -141,7 +143,11 @@ func (j *job) finish() {
 }
 
 func (j *job) public() runner.Job {
-	return runner.Job{ID: j.ID, QueuedAt: j.QueuedAt, StartedAt: j.StartedAt}
+	job := runner.Job{ID: j.ID, QueuedAt: j.QueuedAt.Add(j.lies.Skew)}
+	if !j.StartedAt.IsZero() {
+		job.StartedAt = j.StartedAt.Add(j.lies.Skew)
+	}
+	return job
 }
 
 func (j *job) outcome() runner.Outcome {

@@ -16,6 +16,7 @@ const (
 	envToken   = "FAKE_TOKEN"
 
 	lineConnected = "connected; listening for jobs"
+	lineRunning   = "running job "
 	lineRefused   = "the service refused the runner's token"
 )
 

@@ -1,6 +1,7 @@
 package fake
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,7 +16,7 @@ import (
 // Describe implements [runner.Provider].
 func (p *Provider) Describe() runner.ProviderInfo {
 	info := runner.ProviderInfo{
-		Kind: "fake", Location: "memory",
+		Kind: "fake", Location: cmp.Or(p.config.Location, "memory"),
 		Runner:     runner.Template{Image: "fake-runner", HostCommand: []string{"fake-runner"}},
 		LongestJob: p.config.LongestJob, Reusable: p.config.Style == StopFirst, BoundOnly: p.config.BoundOnly,
 		Checker: abilities{p},
@@ -25,6 +26,9 @@ func (p *Provider) Describe() runner.ProviderInfo {
 	}
 	if !p.config.NoJudge {
 		info.Judge = abilities{p}
+	}
+	if p.config.ParseOutput {
+		info.Output = outputParser{}
 	}
 	if p.config.SharedCredential {
 		info.Sweeper = abilities{p}
@@ -48,9 +52,17 @@ func (p *Provider) Demand(ctx context.Context, owner runner.Owner) (runner.Deman
 	})
 }
 
+// boundListed is how many bound jobs without a runner are listed.
+const boundListed = 256
+
 func (p *Provider) demand(pool *pool) runner.Demand {
 	demand := runner.Demand{Waiting: len(pool.queue.waiting), Running: pool.running, Credential: p.sharedID()}
-	for _, j := range pool.queue.bound {
+	if p.lies.NoneRunning {
+		demand.Running = 0
+	}
+	listed := pool.queue.bound[:min(len(pool.queue.bound), len(pool.agents)+boundListed)]
+	demand.MoreBound = len(pool.queue.bound) - len(listed)
+	for _, j := range listed {
 		demand.Bound = append(demand.Bound, runner.BoundJob{ID: j.ID, Metadata: j.Metadata})
 	}
 	return demand
@@ -66,9 +78,11 @@ func (p *Provider) publishDemand(q *queue) {
 func (p *Provider) List(ctx context.Context, owner runner.Owner) ([]runner.Registration, error) {
 	return call(ctx, p, fault.List, runner.Ref{Owner: owner}, func(f fault.Fault) ([]runner.Registration, error) {
 		pool := p.pool(owner)
-		list := make([]runner.Registration, len(pool.agents))
-		for i, a := range pool.agents {
-			list[i] = a.shown
+		list := make([]runner.Registration, 0, len(pool.agents))
+		for _, a := range pool.agents {
+			if shown, listed := p.lies.misreport(a.shown); listed {
+				list = append(list, shown)
+			}
 		}
 		return pool.history.Spoil(list, f, func(r runner.Registration) string { return r.Name }), nil
 	})
@@ -77,11 +91,12 @@ func (p *Provider) List(ctx context.Context, owner runner.Owner) ([]runner.Regis
 // Lookup implements [runner.Provider].
 func (p *Provider) Lookup(ctx context.Context, r runner.Runner) (runner.Registration, error) {
 	return call(ctx, p, fault.Lookup, r.Ref, func(fault.Fault) (runner.Registration, error) {
-		a := p.find(r.Ref)
-		if a == nil {
-			return runner.Registration{}, failure(runner.ErrNotFound, "there is no runner %s", r.Name)
+		if a := p.find(r.Ref); a != nil {
+			if shown, listed := p.lies.misreport(a.shown); listed {
+				return shown, nil
+			}
 		}
-		return a.shown, nil
+		return runner.Registration{}, failure(runner.ErrNotFound, "there is no runner %s", r.Name)
 	})
 }
 
@@ -129,6 +144,9 @@ func (p *Provider) Retire(ctx context.Context, r runner.Runner) (runner.Retireme
 			return runner.RetireRemoved, nil
 		case stopFirst && !r.Ended:
 			return runner.RetireStopFirst, nil
+		case !stopFirst && a.job != nil && p.lies.DeleteBusy:
+			a.deregister()
+			return runner.RetireRemoved, nil
 		case stopFirst && a.unmissed, !stopFirst && a.job != nil && !a.shown.Dismissed:
 			return runner.RetireBusy, nil
 		}

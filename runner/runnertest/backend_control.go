@@ -31,6 +31,19 @@ func (b *Backend) Vanish(name string) {
 	}
 }
 
+// Silence gives the named instance up, as a cluster does when its node stops answering.
+// It shows as ended, with no exit, while its program works on until it is removed.
+func (b *Backend) Silence(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if in := b.instances[name]; in != nil && in.state.Phase == runner.PhaseRunning {
+		in.silent = true
+		in.change(func(s *runner.Instance) {
+			s.Phase, s.Problem = runner.PhaseEnded, &runner.Diagnosis{Cause: runner.CauseVanished, Message: "the instance's node stopped answering"}
+		})
+	}
+}
+
 // Close kills every instance, so that no [Func] outlives its test.
 func (b *Backend) Close() {
 	for _, in := range b.Instances() {

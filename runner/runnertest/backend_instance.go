@@ -31,6 +31,8 @@ type instance struct {
 	log     output
 	signals int
 	busy    bool
+	// silent says that its program may run although it shows as ended.
+	silent bool
 }
 
 // create returns the instance of spec's name, and whether it had to be made.
@@ -145,7 +147,8 @@ func (in *instance) destroy(by fault.Killer, record func()) {
 	in.control.Lock()
 	defer in.control.Unlock()
 	in.backend.mu.Lock()
-	ran := in.state.Phase == runner.PhaseRunning
+	ran := in.state.Phase == runner.PhaseRunning || in.silent
+	in.silent = false
 	record()
 	in.backend.mu.Unlock()
 	if ran && in.kill != nil {

@@ -140,7 +140,9 @@ func (w *world) finish(_ context.Context, record runner.Record) error {
 	f := w.edit(record.Name, func(f *facts) { f.finished = true })
 	d := record.Diagnosis
 	truth, exists := w.backend.Instance(record.Name)
-	endedBadly := exists && truth.Phase == runner.PhaseEnded && (truth.Problem != nil || truth.Exit != nil && truth.Exit.Code != 0)
+	// A runner on a silent node may yet do its job.
+	worked := exists && truth.Exit == nil && record.Outcome != nil && record.Outcome.Result != runner.ResultFailed
+	endedBadly := exists && !worked && truth.Phase == runner.PhaseEnded && (truth.Problem != nil || truth.Exit != nil && truth.Exit.Code != 0)
 	jobFailed := record.Outcome != nil && record.Outcome.Result == runner.ResultFailed
 	switch {
 	case d == nil && (endedBadly && !f.asked && !f.unseen || jobFailed):
@@ -164,6 +166,8 @@ func (w *world) mayLookFailed(record runner.Record) bool {
 	case runner.CauseCredentialRejected, runner.CauseExited:
 		// It was deregistered before it connected, and the answer was lost.
 		return w.factsOf(record.Name).asked && !record.WasOnline && w.site(record.Owner.Pool).config.Style == fake.DeregisterFirst
+	case runner.CauseUnreachable, runner.CauseNeverRegistered:
+		return w.misled(record.Owner.Pool)
 	case runner.CauseVanished:
 		return w.backendConfig.LikePods && w.factsOf(record.Name).asked // The mark of its stop went with it.
 	default:
@@ -173,6 +177,9 @@ func (w *world) mayLookFailed(record runner.Record) bool {
 
 // holdsSlot counts the live instances of a pool, but for those that a Manager may have given up.
 func (w *world) holdsSlot(s *site) (n int) {
+	if w.misled(s.pool.Name) {
+		return 0
+	}
 	for _, instance := range w.liveInstances(runner.Owner{Manager: managerName, Pool: s.pool.Name}) {
 		f := w.factsOf(instance.Name)
 		// The start deadline runs from the registration, which may have been slow.

@@ -55,6 +55,8 @@ type world struct {
 	// faultRate is in percent, and crashRate in calls per thousand.
 	faultRate, crashRate int
 	elector              *elector
+	// lying is off in half the worlds, whose limits can then be checked exactly.
+	lying bool
 
 	mu       sync.Mutex
 	managers []*manager
@@ -70,6 +72,8 @@ type site struct {
 	// pool and limits are guarded by world.mu.
 	pool   runner.Pool
 	limits []limit
+	// lied says that its service has lied, and silent that one of its nodes has gone silent. No site has both.
+	lied, silent bool
 }
 
 // limit is a Max and the time from which it held.
@@ -84,7 +88,7 @@ func newWorld(seed uint64) *world {
 	d := newDice(seed, 1)
 	w := &world{
 		dice: d, faultDice: newDice(seed, 2), stormy: true, cursing: true, record: newRecord(),
-		faultRate: pick(d, 0, 3, 10, 25), crashRate: pick(d, 0, 0, 5, 30),
+		faultRate: pick(d, 0, 3, 10, 25), crashRate: pick(d, 0, 0, 5, 30), lying: d.percent(50),
 	}
 	if d.percent(25) {
 		w.elector = newElector()
@@ -126,6 +130,7 @@ func (w *world) newSite(name string) *site {
 		ConnectDelay: pick(d, 0, time.Second, 15*time.Second), OfflineDelay: pick(d, 0, 90*time.Second),
 		LongestJob: time.Hour, HideBusy: d.percent(15), NoWatcher: d.percent(25), NoJudge: d.percent(15),
 	}
+	config.ParseOutput = d.percent(50)
 	config.SharedCredential = config.Style == fake.StopFirst && d.percent(40)
 	pool := runner.Pool{
 		Name: name, Max: 1 + d.below(6), Reusable: config.Style == fake.StopFirst && d.percent(50),
@@ -222,6 +227,8 @@ func (w *world) happen() {
 	case roll < 72:
 		w.note("restart")
 		w.leader().crash()
+	case roll >= 88 && w.lying:
+		w.lie(s, victim)
 	case roll < 76 && w.elector != nil:
 		w.note("the lead is lost")
 		w.elector.revoke()
@@ -278,6 +285,7 @@ func (w *world) calm() {
 	w.mu.Lock()
 	w.stormy = false
 	for _, s := range w.sites {
+		s.provider.Lie(fake.Lies{})
 		if s.pool.Runner.Image == brokenImage {
 			s.pool.Runner.Image = "mended"
 		}

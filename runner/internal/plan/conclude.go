@@ -81,7 +81,10 @@ func (r *runner) blame() (Blame, *Fault) {
 	jobSettled := verdict.Ending == EndingWorked && (result == Succeeded || result == Failed)
 	// A runner can have died, unseen, before it was asked to leave.
 	asked := v.EndedAt.IsZero() || !v.EndedAt.Before(d.askedAt)
-	sentAway := d.condemned || d.retired && !r.jobs.any || r.stopped() && r.leaving() && d.reason != ReasonStopped && !v.ran()
+	// A call that failed may have taken effect.
+	deregistered := r.leaving() && !d.askedAt.IsZero() && !d.mustStop && !r.jobs.any
+	signalled := r.stopped() || r.steps.tries[Stop] > 0
+	sentAway := d.condemned || deregistered || signalled && r.leaving() && d.reason != ReasonStopped && !v.ran()
 	switch failing := r.failing(); {
 	case r.steps.startFault != nil && !jobSettled:
 		return BlameLaunch, r.steps.startFault
@@ -99,11 +102,13 @@ func (r *runner) blame() (Blame, *Fault) {
 		return BlameJudge, verdict.Fault
 	case failing && !v.Exited && r.testimony.Trouble != nil && !r.jobs.any:
 		return BlameOutput, r.testimony.Trouble
+	case failing && !v.Exited && result == Succeeded && !r.stopped():
+		return NoBlame, nil // It only seemed not to work.
 	case failing && !v.Exited && !d.reason.Kills():
 		return BlameSilence, nil
 	case verdict.Ending == EndingFailed, failing && !r.jobs.any:
 		return BlameExit, nil
-	case verdict.Ending != EndingUnknown, r.stopped() && asked:
+	case verdict.Ending != EndingUnknown, signalled && asked:
 		return NoBlame, nil
 	case !v.Exited && (!r.jobs.spent || result == Failed), v.Exited && v.ExitCode != 0:
 		return BlameExit, nil

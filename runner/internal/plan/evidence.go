@@ -30,7 +30,7 @@ const (
 func (d Doubt) String() string {
 	return [...]string{
 		DoubtDisputed:  "it took a job that nothing has ended, though its provider no longer shows it as busy",
-		DoubtTotals:    "its provider counts more running jobs than it shows busy runners",
+		DoubtTotals:    "its provider's count of running jobs does not rule that out",
 		DoubtUnlisted:  "it still runs, though its provider no longer lists it",
 		DoubtMoved:     "it is registered where the pool was before, which cannot be asked from here",
 		DoubtUnwatched: "an earlier manager started it, and its provider does not show it as connected",
@@ -117,15 +117,19 @@ func (r *runner) objection(s *scope) Doubt {
 		return NoDoubt
 	case r.moved(s) && r.instance.Phase != PhasePending:
 		return DoubtMoved
-	case r.busy(), r.jobs.open && r.jobs.current.ID != "":
+	case r.busy(), r.jobs.open && r.jobs.current.ID != "" && (s.Provider.Watches || s.Provider.Judges):
 		return DoubtDisputed
 	case r.instance.Phase == PhasePending:
 		return NoDoubt
 	case presence != PresenceOnline && s.demand.Running > s.tally.accountedFor && !silent:
 		return DoubtTotals
+	case r.stopped() && (s.demand.Running > 0 || s.demand.seq < q.opened) && !silent:
+		// No refusal of the provider guards a second signal, and another runner may only seem to account for a job.
+		return DoubtTotals
 	case s.Provider.Drains && unlisted && (r.adopted || r.registration.wasOnline):
+		// It would have exited on its signal if it had no job.
 		return DoubtUnlisted
-	case s.Provider.Drains && r.adopted && !presence.connected() && !r.departure.retired:
+	case s.Provider.Drains && r.adopted && !presence.connected():
 		return DoubtUnwatched
 	case r.adopted && unlisted && (r.instance.Labels.Location == "" || s.now.Before(r.registration.since.Add(lostGrace))):
 		// Only the labels can tell a dead registration from one at another place.
@@ -164,9 +168,10 @@ func (r *runner) mayOutlive(s *scope) bool {
 
 // holdsOn reports whether the provider still hears from a runner that may outlive its instance.
 func (r *runner) holdsOn(s *scope) bool {
-	presence := r.registration.presence
-	// A provider that does not drain refuses to retire a runner that has just taken a job.
-	return presence.connected() && (presence != PresenceIdle || s.Provider.Drains || r.busy())
+	if r.moved(s) {
+		return r.instance.Phase == PhaseEnded // Nobody can say, and a removal may reach it.
+	}
+	return r.registration.presence.connected() // Even an idle one can take a job at any moment.
 }
 
 // killAt returns when the wait for a signalled runner, or for one in doubt, ends.

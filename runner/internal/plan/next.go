@@ -216,7 +216,8 @@ func (c *choice) checkFreshness() {
 // tend does the chores of a live runner.
 func (c *choice) tend() {
 	r := c.r
-	if len(r.jobs.unexplained) > 0 && r.instance.Phase == PhaseRunning { // A backend that lags has no log yet.
+	// A backend that lags has no log yet. A runner that serves one job is about to exit, which may explain more.
+	if len(r.jobs.unexplained) > 0 && r.instance.Phase == PhaseRunning && (c.Reusable || c.reached(r.registration.since.Add(interruptGrace))) {
 		c.try(Examine)
 	}
 	if r.backend.MarksBusy && r.steps.marked != r.busy() && (r.busy() || c.Reusable) {
@@ -247,9 +248,6 @@ func (c *choice) depart() {
 		c.awaitExit()
 	case !dismissed && (working && !r.failing() || r.busy() && !drains):
 	case d.retired:
-		if drains && r.inquiry.doubt != NoDoubt && !r.stopped() {
-			c.try(Stop)
-		}
 		if !c.done() && (dismissed || c.cleared()) {
 			c.condemn()
 		}
@@ -277,11 +275,11 @@ func (c *choice) awaitExit() {
 			c.condemn()
 		}
 	case v.presence == PresenceAbsent:
-		if c.reached(latest(d.stoppedAt, v.since).Add(lostGrace)) && c.cleared() {
+		if (r.moved(c.scope) || c.reached(latest(d.stoppedAt, v.since).Add(lostGrace))) && c.cleared() {
 			c.condemn()
 		}
 	case v.presence == PresenceIdle:
-		if c.reached(latest(v.since, latest(d.stoppedAt, d.againAt).Add(resignalAfter))) && c.cleared() {
+		if c.reached(latest(v.since.Add(exitPatience), latest(d.stoppedAt, d.againAt).Add(resignalAfter))) && c.cleared() {
 			c.try(StopAgain)
 		}
 	}

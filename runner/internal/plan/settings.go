@@ -88,6 +88,8 @@ const (
 	strangerGrace = 30 * time.Second
 	// resignalAfter is how long after its signal an idle runner shows that it was lost.
 	resignalAfter = 2 * time.Minute
+	// exitPatience is how long a signalled runner may take to exit once its job has ended.
+	exitPatience = 5 * time.Second
 	// interruptGrace is how long a runner over its job's time limit has to report
 	// the job. GitHub's takes from 7 to 14 seconds.
 	interruptGrace = 30 * time.Second

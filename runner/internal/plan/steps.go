@@ -197,13 +197,13 @@ func (r *runner) retired(s *scope, answer Answer) {
 	switch {
 	case r.ended():
 		r.end.deregistered = answer == AnswerRemoved
+	case answer == AnswerStopFirst, answer == AnswerRemoved && r.drainsBySignal(s) && !r.registration.dismissed:
+		d.mustStop = true // An unknown runner is also "removed", and a signal does no harm.
 	case answer == AnswerRemoved:
 		d.retired = true
 		if r.audible(s) && r.instance.Phase == PhaseRunning {
 			r.inquiry.notBefore = s.now.Add(printLag)
 		}
-	case answer == AnswerStopFirst:
-		d.mustStop = true
 	case answer != AnswerBusy:
 	case r.jobs.spent:
 		// The service may be slow to let go of the job that has ended.

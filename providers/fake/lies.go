@@ -1,0 +1,51 @@
+package fake
+
+import (
+	"strings"
+	"time"
+
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// Lies are what a service says that is not so, as real ones have been seen to do.
+// They change no fact: a job dies only when something kills it. The zero value is the truth.
+type Lies struct {
+	// Omit leaves every runner out of lists and lookups.
+	Omit bool
+	// NotBusy shows a busy runner as idle in lists and lookups, and Offline any connected one as offline.
+	NotBusy, Offline bool
+	// DeleteBusy accepts the deletion of a busy runner in the style [DeregisterFirst]. Its job goes on.
+	DeleteBusy bool
+	// NoneRunning makes the totals count no running job.
+	NoneRunning bool
+	// Skew is added to the times of jobs.
+	Skew time.Duration
+}
+
+// Lie has the service tell these lies from now on, and no others. News of single
+// runners stays true: use [Provider.Faults] to lose or delay it.
+func (p *Provider) Lie(lies Lies) { p.locked(func() { p.lies = lies }) }
+
+// misreport returns a registration as lists and lookups give it, or false if they do not.
+func (l Lies) misreport(r runner.Registration) (runner.Registration, bool) {
+	switch {
+	case l.Offline && r.Presence >= runner.PresenceOnline:
+		r.Presence, r.Job = runner.PresenceOffline, runner.Job{}
+	case l.NotBusy && r.Presence == runner.PresenceBusy:
+		r.Presence, r.Job = runner.PresenceIdle, runner.Job{}
+	}
+	return r, !l.Omit
+}
+
+// outputParser is the one witness that never lies.
+type outputParser struct{}
+
+func (outputParser) ParseOutput(line string) runner.Sign {
+	if id, ok := strings.CutPrefix(line, lineRunning); ok {
+		return runner.Sign{Presence: runner.PresenceBusy, Job: runner.Job{ID: id}}
+	}
+	if line == lineConnected {
+		return runner.Sign{Presence: runner.PresenceIdle}
+	}
+	return runner.Sign{}
+}

@@ -1,0 +1,182 @@
+package runner_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/providers/fake"
+	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/runnertest"
+	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
+)
+
+// beginDrain does not wait for the pool.
+func (s *scene) beginDrain(pool string) {
+	ctx, cancel := context.WithTimeout(s.Context(), time.Second)
+	defer cancel()
+	_ = s.manager.DrainPool(ctx, pool)
+}
+
+func TestAJobThatItsServiceDeniesIsSparedAndTheDoubtIsNamed(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		inScene(t, fake.Config{ParseOutput: restart}, func(s *scene) {
+			s.run(s.pool("linux"))
+			ids := s.queue("linux", 1, time.Hour)
+			s.provider.Lie(fake.Lies{NotBusy: true, DeleteBusy: true, NoneRunning: true})
+			if restart {
+				s.stop()
+				s.run(s.pool("linux"))
+			}
+			s.pass(10 * time.Minute)
+			s.beginDrain("linux")
+			s.pass(10 * time.Minute)
+
+			status := s.status("linux")
+			assert.Equal(s, runner.HealthDegraded, status.Health)
+			assert.Contains(s, status.Reason, s.only()+" may have a job")
+			assert.Contains(s, status.Hint, "runnerd abort "+s.only())
+			s.pass(time.Hour)
+			s.succeeded(ids)
+			assert.Equal(s, runner.HealthOK, s.status("linux").Health)
+		})
+	}
+}
+
+func TestDrainingAgentsOutliveAnEmptyListAfterARestart(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.Reusable = true
+		s.run(pool)
+		ids := s.queue("linux", 3, time.Hour)
+		s.beginDrain("linux")
+		s.pass(time.Minute)
+		s.stop()
+		s.provider.Lie(fake.Lies{Omit: true, NoneRunning: true})
+		s.run(pool)
+		s.pass(10 * time.Minute)
+		s.provider.Lie(fake.Lies{})
+		s.pass(time.Hour)
+		s.succeeded(ids)
+	})
+}
+
+func TestAPoolThatMovedAcrossARestartLosesNoJobAndNamesWhatIsLeft(t *testing.T) {
+	inEachStyle(t, fake.Config{Location: "new"}, func(s *scene) {
+		old := fake.New(fake.Config{Style: s.style, Location: "old"})
+		s.backend = runnertest.NewBackend(runnertest.BackendConfig{Programs: []runnertest.Program{old, s.provider}})
+		pool := s.pool("linux")
+		pool.Provider = old
+		s.run(pool)
+		id := old.Queue("linux", fake.Job{Duration: 30 * time.Minute})[0]
+		s.pass(time.Minute)
+		s.stop()
+
+		s.run(s.pool("linux"))
+		ids := s.queue("linux", 1, time.Minute)
+		s.pass(5 * time.Minute)
+		s.succeeded(ids)
+		assert.Equal(s, runner.HealthDegraded, s.status("linux").Health)
+		s.pass(25 * time.Minute)
+		assert.Equal(s, runner.ResultSucceeded, old.Job(id).Result)
+		require.NotNil(s, s.status("linux").Problem)
+		assert.Equal(s, runner.CauseLeftBehind, s.status("linux").Problem.Cause)
+		assert.Contains(s, s.status("linux").Reason, "fake old")
+	})
+}
+
+func TestARunnerOnASilentNodeIsReplacedAndKeptUntilItsServiceLetsGo(t *testing.T) {
+	inEachStyle(t, fake.Config{}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.Max = 1
+		s.run(pool)
+		long := s.queue("linux", 1, time.Hour)
+		name := s.only()
+		s.backend.Silence(name)
+		short := s.queue("linux", 1, time.Minute)
+		s.pass(30 * time.Minute)
+		s.succeeded(short)
+		assert.Equal(s, name, s.only())
+		assert.Equal(s, runner.CauseVanished, s.failure("linux").Cause)
+		s.pass(32 * time.Minute)
+		s.succeeded(long)
+		assert.Empty(s, s.backend.Instances())
+	})
+}
+
+func TestAJobsTimeLimitRunsOnTheManagersClock(t *testing.T) {
+	inEachStyle(t, fake.Config{}, func(s *scene) {
+		s.provider.Lie(fake.Lies{Skew: -2 * time.Hour})
+		pool := s.pool("linux")
+		pool.JobTimeout = time.Hour
+		s.run(pool)
+		ids := s.queue("linux", 1, 50*time.Minute)
+		s.pass(time.Hour)
+		s.succeeded(ids)
+	})
+}
+
+func TestAJobOverItsTimeLimitGetsASignalBeforeTheKill(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.JobTimeout = time.Minute
+		s.run(pool)
+		id := s.queue("linux", 1, time.Hour)[0]
+		s.pass(2 * time.Minute)
+		s.kills = 1
+		assert.Equal(s, fault.BySignal, s.provider.Job(id).KilledBy)
+		assert.Equal(s, runner.CauseTimedOut, s.failure("linux").Cause)
+	})
+}
+
+func TestABusyRunnerThatVanishedWithNoManagerIsReportedOnce(t *testing.T) {
+	inEachStyle(t, fake.Config{OfflineDelay: 90 * time.Second}, func(s *scene) {
+		records := make(chan runner.Record, 10)
+		pool := s.pool("linux")
+		pool.Finish = func(_ context.Context, record runner.Record) error {
+			records <- record
+			return nil
+		}
+		s.run(pool)
+		s.queue("linux", 1, time.Hour)
+		s.stop()
+		s.backend.Vanish(s.only())
+		s.run(pool)
+		s.pass(10 * time.Minute)
+
+		require.Len(s, records, 1)
+		assert.Equal(s, runner.CauseVanished, (<-records).Diagnosis.Cause)
+		assert.Len(s, s.status("linux").Failures, 1)
+		events := received(s.jobEvents)
+		require.Len(s, events, 2)
+		assert.Equal(s, runner.ResultFailed, events[1].Result)
+	})
+}
+
+// timeless is a provider that does not say when a job began.
+type timeless struct{ runner.Provider }
+
+func (p timeless) List(ctx context.Context, owner runner.Owner) ([]runner.Registration, error) {
+	list, err := p.Provider.List(ctx, owner)
+	for i := range list {
+		list[i].Job.StartedAt = time.Time{}
+	}
+	return list, err
+}
+
+func TestAnAdoptedJobsUnknownStartStaysZero(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.Provider = timeless{s.provider}
+		s.run(pool)
+		s.queue("linux", 1, time.Hour)
+		s.stop()
+		s.run(pool)
+		events := received(s.jobEvents)
+		require.Len(s, events, 1)
+		assert.Zero(s, events[0].Job.StartedAt)
+	})
+}

@@ -1,0 +1,287 @@
+package plan_test
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/runner/internal/plan"
+)
+
+var update = flag.Bool("update", false, "record the scripts' output anew")
+
+// Each script is commands, with what followed indented below each. testdata/README.md lists the commands.
+func TestScripts(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*/*.txt")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Run(strings.TrimPrefix(path, "testdata/"), func(t *testing.T) {
+			want, err := os.ReadFile(path)
+			require.NoError(t, err)
+			lines := slices.DeleteFunc(strings.Split(strings.TrimSpace(string(want)), "\n"), func(line string) bool { return strings.HasPrefix(line, " ") })
+			got, violations := play(lines, true)
+			if *update {
+				require.NoError(t, os.WriteFile(path, []byte(got), 0o644))
+			} else {
+				assert.Equal(t, string(want), got, "if this is right, run the test with -update")
+			}
+			assert.Empty(t, violations)
+		})
+	}
+}
+
+func TestEachReasonHasAScript(t *testing.T) {
+	var all string
+	paths, _ := filepath.Glob("testdata/reasons/*.txt")
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		require.NoError(t, err)
+		all += string(text)
+	}
+	for reason := plan.ReasonSurplus; reason <= plan.ReasonAborted; reason++ {
+		assert.True(t, strings.Contains(all, ": "+reason.String()), reason.String())
+	}
+}
+
+// stage is a world, with the config and the mode that a script has given its pool.
+type stage struct {
+	world
+	settings plan.Settings
+	spares   int
+	mode     plan.Mode
+	ledger   plan.Ledger
+	account  *plan.Account
+}
+
+// play runs a script, lets the world calm down, drains the pool, and returns the transcript and the broken promises.
+func play(lines []string, recording bool) (transcript string, violations []string) {
+	s := &stage{settings: plan.Settings{
+		Max: 3, StartTimeout: 2 * time.Minute, IdleTimeout: time.Minute, StopGrace: 20 * time.Minute, PollInterval: 30 * time.Second, Weight: 1,
+		Backends: []plan.Backend{{Revision: "v1", Cost: plan.AmountOf(1, 0, 0), HasLogs: true}},
+	}}
+	s.now, s.recording, s.longest, s.doubts = epoch, recording, 20*time.Minute, map[string]plan.Doubt{}
+	s.account = s.ledger.Open("pool", func() {
+		if s.manager != nil {
+			s.manager.wake()
+		}
+	})
+	var text strings.Builder
+	for _, line := range lines {
+		if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
+			s.do(words[0], words[1:])
+			s.advance(0, func() bool { return false })
+		}
+		if recording {
+			text.WriteString(strings.Join(append([]string{line}, s.transcript...), "\n    ") + "\n")
+			s.transcript = nil
+		}
+	}
+	s.recording = false
+	s.finish()
+	return text.String(), s.violations
+}
+
+// finish ends all trouble. Every job must then run, and a drain must leave nothing.
+func (s *stage) finish() {
+	hidden := !s.lies[lieOmits].IsZero()
+	s.lies, s.failing, s.slow, s.nextBoot, s.losesSignal = [lieKinds]time.Time{}, [plan.Sweep + 1]trouble{}, [plan.Sweep + 1]trouble{}, "", false
+	s.ledger.SetBudgets(nil)
+	if s.manager == nil {
+		s.do("start", nil)
+	}
+	if hidden { // What no list shows, no drain can find.
+		s.advance(s.settings.PollInterval+time.Minute, func() bool { return false })
+	}
+	waits := func(j *job) bool { return j.agent == nil && j.result == "" && j.location == s.location }
+	served := func() bool { return !slices.ContainsFunc(s.jobs, waits) }
+	if !served() {
+		s.do("resume", nil)
+		s.advance(12*time.Hour, served)
+	}
+	if !served() {
+		s.violate("every job is served: not %s", s.jobs[slices.IndexFunc(s.jobs, waits)].id)
+	}
+	s.do("drain", nil)
+	s.advance(0, func() bool { return false })
+	if s.advance(6*time.Hour, s.manager.planner.Drained); !s.manager.planner.Drained() {
+		s.violate("a drain ends")
+	}
+	s.checkDrained(&s.world)
+}
+
+func duration(text string) time.Duration {
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		panic(err)
+	}
+	return d
+}
+
+func number(text string) int {
+	n, err := strconv.Atoi(text)
+	if err != nil {
+		panic(err)
+	}
+	return n
+}
+
+func opNamed(name string) plan.Op {
+	for op := range plan.Sweep + 1 {
+		if strings.ReplaceAll(op.String(), " ", "-") == name {
+			return op
+		}
+	}
+	panic("no action is called " + name)
+}
+
+func (s *stage) do(command string, args []string) {
+	has := func(word string) bool { return slices.Contains(args, word) }
+	switch command {
+	case "provider":
+		s.drains, s.location = args[0] == "terraform", args[0]+" first"
+		s.noNews, s.noJudge, s.noOutput = has("no-news"), has("no-judge"), has("no-output")
+		s.hidesJobs = has("hides-jobs")
+		s.hidesBusy, s.sharesToken, s.likePods = has("hides-busy"), has("shared-token"), has("on-pods")
+	case "pool":
+		s.configure(args)
+	case "budget":
+		s.ledger.SetBudgets([]plan.Budget{{Name: "shared", Limit: plan.AmountOf(number(args[0]), 0, 0)}})
+		s.account.Join(s.now, "shared")
+	case "start":
+		s.forgetTerm()
+		s.manager = newManager(&s.world, s.account)
+		s.configure(nil)
+		s.direct(s.mode)
+	case "crash":
+		s.manager = nil
+	case "move":
+		s.manager, s.location = nil, s.location+"+"
+		s.excuseAll()
+	case "pause", "resume", "drain", "abort":
+		s.direct(map[string]plan.Mode{"pause": plan.Paused, "drain": plan.Draining, "abort": plan.Aborting}[command])
+	case "wait":
+		s.advance(duration(args[0]), func() bool { return false })
+	case "queue":
+		s.queue(duration(args[0]), has("bound"))
+	case "rotate":
+		s.rotations++
+		s.publish(plan.ProviderNews{})
+	case "skew":
+		s.skew = duration(args[0])
+	case "lie":
+		s.lies[slices.Index(lieNames, args[0])] = s.now.Add(duration(args[1]))
+		s.excuseAll()
+	case "fail":
+		s.failing[opNamed(args[0])] = trouble{until: s.now.Add(duration(args[1])), after: has("after")}
+	case "slow":
+		s.slow[opNamed(args[0])] = trouble{until: s.now.Add(duration(args[1])), delay: duration(args[2])}
+	case "next-boot":
+		s.nextBoot = args[0]
+	case "lose-signal":
+		s.losesSignal = true
+	default:
+		s.doTo(s.agent(args[0]), command)
+	}
+}
+
+func (s *stage) excuseAll() {
+	for _, a := range s.agents {
+		a.excused = true
+	}
+}
+
+func (s *stage) direct(mode plan.Mode) {
+	s.abortedAll = s.abortedAll || mode == plan.Aborting
+	if s.mode = mode; s.manager != nil {
+		s.manager.post(plan.Directed{Mode: mode})
+	}
+}
+
+func (s *stage) configure(args []string) {
+	p := &s.settings
+	for _, arg := range args {
+		switch key, value, _ := strings.Cut(arg, "="); key {
+		case "max":
+			p.Max = number(value)
+		case "spares":
+			s.spares = number(value)
+		case "reusable":
+			p.Reusable = true
+		case "finish-hook":
+			p.FinishHook = true
+		case "job-timeout":
+			p.JobTimeout = duration(value)
+		case "max-age":
+			p.MaxAge = duration(value)
+		case "grace":
+			p.StopGrace = duration(value)
+		case "poll":
+			p.PollInterval = duration(value)
+		case "image":
+			p.Backends = slices.Clone(p.Backends)
+			for i := range p.Backends {
+				p.Backends[i].Revision = value
+			}
+		default:
+			panic("no setting is called " + key)
+		}
+	}
+	p.Provider = plan.Provider{
+		Location: s.location, LongestJob: s.longest, Drains: s.drains,
+		Watches: !s.noNews, Judges: !s.noJudge, Reads: !s.noOutput, Sweeps: s.sharesToken,
+	}
+	// A start that began under an earlier maximum may still land.
+	s.max, s.reusable, s.jobTimeout, s.grace = max(s.max, p.Max), p.Reusable, p.JobTimeout, p.StopGrace
+	if s.manager != nil {
+		s.manager.spares = s.spares
+		s.manager.post(plan.Configured{Settings: *p})
+	}
+}
+
+// doTo does something to one runner.
+func (s *stage) doTo(a *agent, command string) {
+	if command == "drain-runner" || command == "abort-runner" {
+		if command == "abort-runner" {
+			s.aborted = append(s.aborted, a.name)
+		}
+		if s.manager != nil {
+			s.manager.post(plan.Ordered{Runner: a.name, Abort: command == "abort-runner"})
+		}
+		return
+	}
+	if a.instance.Phase != plan.PhaseRunning {
+		return
+	}
+	a.excused = true
+	switch command {
+	case "silence":
+		a.silent, a.instance.Phase, a.instance.Problem = true, plan.PhaseEnded, &plan.Fault{Err: errInjected, Disruption: true}
+	case "kill":
+		s.destroy(a, "")
+		a.instance.Phase, a.instance.EndedAt, a.instance.Exited, a.instance.ExitCode = plan.PhaseEnded, s.now, true, 137
+	case "vanish":
+		s.destroy(a, "")
+		a.instance = plan.Instance{}
+	case "break":
+		a.instance.Problem = &plan.Fault{Err: errInjected}
+	case "dismiss":
+		a.dismissed = true
+	case "disconnect", "deregister":
+		s.killJob(a, "")
+		a.connected, a.registered = false, a.registered && command == "disconnect"
+		s.print(a, plan.Testimony{Trouble: &plan.Fault{Err: errInjected}})
+	default:
+		panic("no command is called " + command)
+	}
+	s.report(a)
+	s.show(a)
+}
