@@ -38,6 +38,8 @@ type Dispatcher struct {
 	pools map[runner.Owner]*pool
 	// keys holds the leases that want each key, in order. The first has it.
 	keys map[string][]*job
+	// seq is that of the latest job to join a pool.
+	seq uint64
 }
 
 // NewDispatcher returns a Dispatcher with no pool yet.
@@ -95,7 +97,10 @@ func (d *Dispatcher) enqueue(j *job) error {
 	for _, p := range matching {
 		err := p.refusal()
 		if err == nil {
-			j.pool, p.jobs = p, append(p.jobs, j)
+			d.seq++
+			j.pool, j.seq = p, d.seq
+			p.jobs++
+			p.queue.add(j)
 			return nil
 		}
 		refusal = cmp.Or(refusal, err)

@@ -6,7 +6,7 @@ func Retained(d *Dispatcher) int {
 	defer d.mu.Unlock()
 	n := len(d.keys)
 	for _, p := range d.pools {
-		n += len(p.jobs) + len(p.seats)
+		n += p.jobs + p.queue.len() + len(p.seats)
 	}
 	return n
 }

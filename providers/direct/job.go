@@ -24,6 +24,8 @@ type job struct {
 	metadata map[string]string
 
 	pool *pool
+	// seq orders the jobs of a pool by when they joined it.
+	seq  uint64
 	seat *seat // Nil while the job has no runner.
 	// began says that the command was seen to run, or that the lease was granted.
 	began bool

@@ -152,7 +152,7 @@ func (p *pool) failWaiting(record runner.Record, err error) {
 	lasting := errors.Is(record.Err, runner.ErrInvalid) || slices.Contains([]runner.Cause{
 		runner.CauseBadCommand, runner.CauseImagePull, runner.CauseInvalidSpec, runner.CauseWrongArchitecture,
 	}, runner.Diagnose(err).Cause)
-	for _, j := range slices.Clone(p.jobs) {
+	for _, j := range slices.Collect(p.queue.all()) {
 		if j.bound() || !p.wantsRunner(j) {
 			continue
 		}
@@ -184,13 +184,13 @@ func (p *pool) settle() {
 		}
 	}
 	slices.SortFunc(free, func(a, b *seat) int { return a.server.staleAt.Compare(b.server.staleAt) })
-	for _, j := range p.jobs {
+	for j := range p.queue.all() {
 		switch {
 		case len(free) == 0:
 			return
 		case !p.wantsRunner(j):
 		case !j.bound():
-			j.seat, free[0].job = free[0], j
+			p.assign(j, free[0])
 			p.grant(free[0])
 			free = free[1:]
 		case room > 0:

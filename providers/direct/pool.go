@@ -1,6 +1,7 @@
 package direct
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -18,8 +19,9 @@ type pool struct {
 	mode       runner.Mode
 	capacity   int
 
-	// jobs are those that have not ended, oldest first.
-	jobs  []*job
+	// jobs counts those that have not ended, and queue holds those of them that have no runner.
+	jobs  int
+	queue queue
 	seats map[string]*seat
 	// setback is why the last start failed, until one works.
 	setback *runner.Diagnosis
@@ -73,7 +75,7 @@ func (p *pool) load() float64 {
 	if p.mode != runner.ModeActive && p.mode != runner.ModePending {
 		return math.Inf(1)
 	}
-	return float64(len(p.jobs)+1) / float64(max(p.capacity, 1))
+	return float64(p.jobs+1) / float64(max(p.capacity, 1))
 }
 
 // closed says why the pool's mode takes no job, or is nil.
@@ -92,18 +94,9 @@ func (p *pool) closed() error {
 
 // refusal says why the pool takes no job now, or is nil.
 func (p *pool) refusal() error {
-	limit := p.dispatcher.maxWaiting
-	if err := p.closed(); err != nil || len(p.jobs) < limit {
+	waiting := p.queue.len()
+	if err := p.closed(); err != nil || waiting < p.dispatcher.maxWaiting {
 		return err
-	}
-	waiting := 0
-	for _, j := range p.jobs {
-		if j.seat == nil {
-			waiting++
-		}
-	}
-	if waiting < limit {
-		return nil
 	}
 	return &runner.Error{
 		Kind: runner.ErrNoCapacity,
@@ -133,43 +126,82 @@ func (p *pool) holdUp(j *job) string {
 // wantsRunner reports whether j could use a runner now, and has none.
 func (p *pool) wantsRunner(j *job) bool { return j.seat == nil && p.dispatcher.hasKey(j) }
 
+// leastListed is how many waiting bound jobs even a small pool names, so that the
+// Manager has others to try when the first cannot start.
+const leastListed = 64
+
+// demand names the bound jobs that have a runner, and as many as could get one.
+// It counts the rest, and so costs no more for a long queue, unless that has keys.
 func (p *pool) demand() runner.Demand {
-	var demand runner.Demand
-	for _, j := range p.jobs {
+	demand := runner.Demand{Waiting: p.queue.unbound}
+	var listed []*job
+	room, keyed, bound := max(p.capacity, leastListed), p.queue.keyed, p.queue.bound
+	for j := range p.queue.all() {
+		if keyed == 0 && (room == 0 || bound == 0) {
+			break
+		}
+		if j.key != "" {
+			keyed--
+		} else if j.bound() {
+			bound--
+		}
 		switch {
+		case !p.wantsRunner(j):
+		case j.bound() && room > 0:
+			listed, room = append(listed, j), room-1
+		case j.bound():
+			demand.MoreBound++
+		case j.key != "":
+			demand.Waiting++
+		}
+	}
+	demand.MoreBound += bound
+	for _, s := range p.seats {
+		switch j := s.job; {
+		case j == nil:
+			if s.presence == runner.PresenceBusy && !s.retired && !s.finished {
+				demand.Running++ // An inherited job.
+			}
+		case j.ended():
 		case j.began:
 			demand.Running++
-		case j.seat == nil && !p.wantsRunner(j):
 		case j.bound():
-			demand.Bound = append(demand.Bound, runner.BoundJob{ID: j.info.ID, Metadata: j.metadata})
+			listed = append(listed, j)
 		default:
 			demand.Waiting++
 		}
 	}
-	for _, s := range p.seats {
-		if s.job == nil && s.presence == runner.PresenceBusy && !s.retired && !s.finished {
-			demand.Running++ // An inherited job.
-		}
+	slices.SortFunc(listed, func(a, b *job) int { return cmp.Compare(a.seq, b.seq) })
+	demand.Bound = slices.Grow(demand.Bound, len(listed))
+	for _, j := range listed {
+		demand.Bound = append(demand.Bound, runner.BoundJob{ID: j.info.ID, Metadata: j.metadata})
 	}
 	return demand
 }
 
 // waiting returns the job with the given ID if it wants a runner, or else nil.
 func (p *pool) waiting(id string) *job {
-	if i := slices.IndexFunc(p.jobs, func(j *job) bool { return j.info.ID == id }); i >= 0 && p.wantsRunner(p.jobs[i]) {
-		return p.jobs[i]
+	if j := p.queue.get(id); j != nil && p.wantsRunner(j) {
+		return j
 	}
 	return nil
+}
+
+// assign takes j out of the queue, and gives it the runner s.
+func (p *pool) assign(j *job, s *seat) {
+	p.queue.remove(j)
+	j.seat, s.job = s, j
 }
 
 // enroll adds the seat that req asks for, with its bound job if it has one.
 func (p *pool) enroll(req runner.RegisterRequest) (*seat, error) {
 	s := &seat{name: req.Name, presence: runner.PresencePending}
 	if req.Job != "" {
-		if s.job = p.waiting(req.Job); s.job == nil {
+		j := p.waiting(req.Job)
+		if j == nil {
 			return nil, fmt.Errorf("job %s no longer waits: %w", req.Job, runner.ErrNotFound)
 		}
-		s.job.seat = s
+		p.assign(j, s)
 	}
 	p.seats[s.name] = s
 	return s, nil
@@ -185,14 +217,14 @@ func (p *pool) begin(s *seat) {
 // requeue takes j's runner away, and leaves j its place in the queue.
 func (p *pool) requeue(j *job) {
 	j.seat.job, j.seat = nil, nil
+	p.queue.add(j)
 	p.evictWaiting()
 	p.settle()
 }
 
 func (p *pool) remove(j *job) {
-	if i := slices.Index(p.jobs, j); i >= 0 {
-		p.jobs = slices.Delete(p.jobs, i, i+1)
-	}
+	p.jobs--
+	p.queue.remove(j)
 }
 
 func (p *pool) dismiss(s *seat) {
@@ -251,10 +283,7 @@ func (p *pool) evictWaiting() {
 	if reason == nil {
 		return
 	}
-	for _, j := range slices.Clone(p.jobs) {
-		if j.seat != nil {
-			continue
-		}
+	for _, j := range slices.Collect(p.queue.all()) {
 		if p.dispatcher.enqueue(j) != nil {
 			j.end(runner.ResultCancelled, reason)
 			continue
