@@ -13,7 +13,7 @@ function failureRow(failure, open, now) {
       html("code", { class: "cause" }, failure.cause),
       html("span", { class: "quiet what" }, jobTitle(failure.job) || failure.pool),
       html("time", { class: "quiet when", datetime: new Date(failure.time).toISOString() }, `${duration(now - Date.parse(failure.time))} ago`),
-      html("span", { class: "message" }, failure.message)),
+      html("span", { class: "message" }, failure.repeats ? `${failure.message} (${failure.repeats + 1} times)` : failure.message)),
     html("div", { class: "more" },
       html("p", { class: "hint" }, failure.hint),
       evidence(failure, [["Pool", failure.pool], ["Runner", failure.runner], ...jobFacts(failure.job)]))));
