@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -137,6 +138,16 @@ func poolNames(status runner.Status) (names []string) {
 		names = append(names, pool.Name)
 	}
 	return names
+}
+
+// findRunner returns the name of the named runner's pool, and the runner, or nil if there is none.
+func findRunner(status runner.Status, name string) (pool string, found *runner.RunnerStatus) {
+	for _, p := range status.Pools {
+		if i := slices.IndexFunc(p.Runners, func(r runner.RunnerStatus) bool { return r.Name == name }); i >= 0 {
+			return p.Name, &p.Runners[i]
+		}
+	}
+	return "", nil
 }
 
 func noSuchPool(status runner.Status, name string) error {

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -115,4 +116,34 @@ func TestCompletionOffersTheDaemonsPools(t *testing.T) {
 	assert.Contains(t, expect(t, 0, "completion", "bash"), "__start_runnerd")
 	assert.True(t, json.Valid([]byte(expect(t, 0, "schema"))))
 	assert.Regexp(t, `^runnerd \S+, go`, expect(t, 0, "version"))
+}
+
+func TestDrainOfARunnerSparesItsJobAndAbortKillsIt(t *testing.T) {
+	s := newSite(t, directPools+withToken)
+	d := s.start()
+	tools := func() runner.PoolStatus { return d.manager.Status().Pool("tools") }
+	_, job := begin(t.Context(), s.to("exec", "tools", "--", "sleep", "600")...)
+	eventually(t, func(t *assert.CollectT) { assert.Equal(t, 1, tools().Count(runner.StateBusy)) })
+	name := tools().Runners[0].Name
+	out, drain := begin(t.Context(), s.to("drain", name)...)
+	out.await(t, "it was told to drain")
+	assert.Empty(t, job, "the job has ended")
+	assert.Equal(t, runner.ModeActive, tools().Mode)
+
+	assert.Contains(t, s.ask(0, "abort", name), "told to abort")
+	assert.NotZero(t, <-job)
+	assert.Zero(t, <-drain)
+	assert.Contains(t, out.String(), name+" is gone")
+	assert.Equal(t, runner.CauseAborted, tools().Failures[0].Cause)
+	assert.Contains(t, s.ask(1, "abort", "tools"), `no runner "tools"`)
+	assert.Contains(t, request(d.servers[0], "GET", "/metrics", "").Body.String(), "runnerd_log_lines_dropped_total 0")
+}
+
+func TestWhyShowsAStallObstaclesAndRepeats(t *testing.T) {
+	var out strings.Builder
+	printWhy(&out, time.Time{}, runner.PoolStatus{
+		Name: "linux", Stalled: true, Failures: []runner.Failure{{Repeats: 19}},
+		Queue: []runner.QueuedJob{{Job: runner.Job{ID: "6"}}, {Job: runner.Job{ID: "7"}, Obstacle: "it needs\ngpu"}},
+	})
+	assert.Regexp(t, `(?s)^linux is stalled.*1 job cannot run here:\n  7: it needs gpu\n.*Repeats +19 earlier runners`, out.String())
 }

@@ -10,13 +10,20 @@ import (
 )
 
 func drainCommand() *cobra.Command {
-	cmd, c := poolCommand("drain", "Let a pool's jobs finish, and remove its runners")
-	cmd.Long = `Let a pool's jobs finish, and remove its runners.
+	cmd, c := poolCommand("drain", "Let the jobs of a pool or of one runner finish, and remove the runners")
+	cmd.Use = "drain POOL|RUNNER"
+	cmd.Long = `Let the jobs of a pool or of one runner finish, and remove the runners.
 
-The pool stays empty until runnerd resume, or until the daemon starts again.
-The draining goes on if this command is interrupted.`
-	noWait := cmd.Flags().Bool("no-wait", false, "do not wait until the pool is empty")
+A pool stays empty until runnerd resume, or until the daemon starts again. One
+runner is replaced if its pool needs it. The draining goes on if this command is
+interrupted.`
+	noWait := cmd.Flags().Bool("no-wait", false, "do not wait until the runners are gone")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// If there is no status, the drain of the pool says why.
+		status, _ := c.status(cmd.Context())
+		if _, r := findRunner(status.Status, args[0]); r != nil {
+			return orderRunner(cmd, c, args[0], "drain", !*noWait)
+		}
 		said := ""
 		for action := "drain"; ; action = "drain?wait" {
 			pool, code, err := call[runner.PoolStatus](cmd.Context(), c, http.MethodPost, poolPath(args[0], action))

@@ -53,8 +53,8 @@ func rootCommand() *cobra.Command {
 		}
 	}
 	group("With a config file:", runCommand(), validateCommand(), doctorCommand(), schemaCommand())
-	group("With a running daemon:", statusCommand(), whyCommand(), drainCommand(), pauseCommand(), resumeCommand(), reloadCommand(),
-		execCommand(), leaseCommand())
+	group("With a running daemon:", statusCommand(), whyCommand(), drainCommand(), abortCommand(), pauseCommand(), resumeCommand(),
+		reloadCommand(), execCommand(), leaseCommand())
 	root.AddCommand(demoCommand(), standInCommand(), versionCommand())
 	return root
 }

@@ -37,11 +37,14 @@ func (d *daemon) routes() *http.ServeMux {
 	registry.MustRegister(metrics.New(d.manager), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "runnerd_reload_failed", Help: "1 if the latest reload of the config file was refused.",
-		}, d.reloadFailed))
+		}, d.reloadFailed),
+		prometheus.NewCounterFunc(prometheus.CounterOpts{
+			Name: "runnerd_log_lines_dropped_total", Help: "Log lines that were dropped because the log's reader fell behind.",
+		}, func() float64 { return float64(d.manager.Status().DroppedLogLines) }))
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.Handle("GET /healthz", &liveness{status: d.manager.Status})
 	mux.HandleFunc("GET /readyz", d.serveReady)
 	mux.Handle("GET /{$}", d.guard(toRead, dashboard.New(d.manager).ServeHTTP))
 	mux.Handle("GET /api/status", d.guard(toRead, d.serveStatus))
@@ -51,6 +54,8 @@ func (d *daemon) routes() *http.ServeMux {
 	mux.Handle("POST /api/pools/{pool}/resume", d.guard(toChange, d.serveChange(d.manager.ResumePool)))
 	mux.Handle("POST /api/pools/{pool}/commands", d.guard(toChange, d.serveCommand))
 	mux.Handle("POST /api/pools/{pool}/leases", d.guard(toChange, d.serveLease))
+	mux.Handle("POST /api/runners/{runner}/drain", d.guard(toChange, d.serveOrder(d.manager.DrainRunner)))
+	mux.Handle("POST /api/runners/{runner}/abort", d.guard(toChange, d.serveOrder(d.manager.AbortRunner)))
 	mux.Handle("DELETE /api/leases/{runner}", d.guard(toChange, d.serveRelease))
 	return mux
 }
@@ -118,6 +123,22 @@ func (d *daemon) serveChange(change func(pool string) error) http.HandlerFunc {
 			return
 		}
 		respond(w, http.StatusOK, d.manager.Status().Pool(pool))
+	}
+}
+
+// serveOrder answers 202 with the status of the runner's pool, since the runner leaves later.
+func (d *daemon) serveOrder(order func(name string) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		name := r.PathValue("runner")
+		pool, _ := findRunner(d.manager.Status(), name)
+		switch err := order(name); {
+		case errors.Is(err, runner.ErrNotFound):
+			respond(w, http.StatusNotFound, refusal{fmt.Sprintf("there is no runner %q: runnerd status --json lists them", name)})
+		case err != nil:
+			d.refuse(w, r, err)
+		default:
+			respond(w, http.StatusAccepted, d.manager.Status().Pool(pool))
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
+	"github.com/runnerkit/runnerkit/internal/asynclog"
 )
 
 func runCommand() *cobra.Command {
@@ -23,15 +24,19 @@ SIGHUP reads the file again; a faulty one changes nothing. SIGTERM or SIGINT sto
 the daemon and leaves its runners working, for the next start to adopt.`,
 		Args: cobra.NoArgs,
 	}
-	path, newLogger := configFlag(cmd), logFlags(cmd)
+	path, newHandler := configFlag(cmd), logFlags(cmd)
 	drain := cmd.Flags().Bool("drain-on-exit", false, "at SIGTERM or SIGINT, let jobs finish and remove every runner; a second signal stops waiting")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		signals := notify()
 		defer signal.Stop(signals)
-		logger, err := newLogger()
+		handler, err := newHandler()
 		if err != nil {
 			return err
 		}
+		// A log that nobody reads must hold up no provider, request or signal.
+		log := asynclog.New(handler)
+		defer log.Flush()
+		logger := slog.New(log)
 		klog.SetSlogLogger(logger)
 		d, err := newDaemon(func() (*config.File, error) { return config.Load(*path) }, logger)
 		if err != nil {

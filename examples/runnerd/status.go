@@ -36,11 +36,18 @@ func printStatus(w io.Writer, status daemonStatus) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nPOOL\tHEALTH\tWAITING\tBUSY\tIDLE\tSTARTING\tWANTS\tMAX\tWHY")
 	for _, p := range status.Pools {
-		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%s\n", oneLine(p.Name), p.Health, p.Waiting,
+		fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d\t%d\t%d\t%d\t%s\n", oneLine(p.Name), describeHealth(p), p.Waiting,
 			p.Count(runner.StateBusy), p.Count(runner.StateIdle), p.Count(runner.StateRegistering)+p.Count(runner.StateStarting),
 			p.Desired, p.Max, oneLine(p.Reason))
 	}
 	return table.Flush()
+}
+
+func describeHealth(p runner.PoolStatus) string {
+	if p.Stalled {
+		return "stalled"
+	}
+	return string(p.Health)
 }
 
 func describeMode(mode runner.Mode) string {
@@ -55,6 +62,9 @@ func printNotices(w io.Writer, status daemonStatus) {
 	if status.Problem != nil {
 		fmt.Fprintln(w, "\nNo leader can be elected:")
 		printDiagnosis(w, status.Problem)
+	}
+	if n := status.DroppedLogLines; n > 0 {
+		fmt.Fprintf(w, "\nThe log has lost %s: check what reads the daemon's standard error.\n", count(int(n), "line"))
 	}
 	if reload := status.Reload; reload != nil && len(reload.Errors) > 0 {
 		fmt.Fprintf(w, "\nA reload failed %s ago, and the running config is kept:\n", span(status.Time.Sub(reload.Time)))

@@ -40,7 +40,7 @@ func printWhy(w io.Writer, now time.Time, p runner.PoolStatus) {
 		fmt.Fprintf(w, "%s is on standby here: ask the daemon that has the lead.\n", oneLine(p.Name))
 		return
 	}
-	fmt.Fprintf(w, "%s is %s: %s\n", oneLine(p.Name), p.Health, oneLine(p.Reason))
+	fmt.Fprintf(w, "%s is %s: %s\n", oneLine(p.Name), describeHealth(p), oneLine(p.Reason))
 	printField(w, "Wants", strings.TrimSuffix(fmt.Sprintf("%s, of %d to %d: %s", count(p.Desired, "runner"), p.Min, p.Max, p.DesiredReason), ": "))
 	printField(w, "Has", describeRunners(p))
 	printField(w, "Slowest", describeSlowest(now, p))
@@ -52,18 +52,40 @@ func printWhy(w io.Writer, now time.Time, p runner.PoolStatus) {
 		printField(w, "Next try", "in "+span(p.RetryAt.Sub(now)+time.Second/2))
 	}
 	printField(w, "Do", p.Hint)
+	printObstacles(w, p.Queue)
 	if len(p.Failures) == 0 {
 		return
 	}
 	latest := p.Failures[0]
 	fmt.Fprintf(w, "\nThe latest failure, %s ago:\n", span(now.Sub(latest.Time)))
 	printField(w, "Runner", latest.Runner)
+	if latest.Repeats > 0 {
+		printField(w, "Repeats", count(latest.Repeats, "earlier runner")+" failed in the same way")
+	}
 	printField(w, "Job", describeJob(latest.Job))
 	printField(w, "Page", latest.Job.URL)
 	if latest.Hint == p.Hint {
 		latest.Hint = ""
 	}
 	printDiagnosis(w, &latest.Diagnosis)
+}
+
+// obstaclesShown bounds the jobs that printObstacles names.
+const obstaclesShown = 10
+
+// printObstacles names the queued jobs that no runner of the pool could take.
+func printObstacles(w io.Writer, queue []runner.QueuedJob) {
+	blocked := slices.DeleteFunc(slices.Clone(queue), func(job runner.QueuedJob) bool { return job.Obstacle == "" })
+	if len(blocked) == 0 {
+		return
+	}
+	fmt.Fprintf(w, "\n%s cannot run here:\n", count(len(blocked), "job"))
+	for _, job := range blocked[:min(len(blocked), obstaclesShown)] {
+		fmt.Fprintf(w, "  %s: %s\n", oneLine(describeJob(job.Job)), oneLine(job.Obstacle))
+	}
+	if more := len(blocked) - obstaclesShown; more > 0 {
+		fmt.Fprintf(w, "  and %d more, which --json lists\n", more)
+	}
 }
 
 func describeRunners(p runner.PoolStatus) string {

@@ -35,8 +35,16 @@ func New(next slog.Handler) Handler {
 	return Handler{next, &shared{queue: serial.Queue{Limit: backlog}}}
 }
 
-// Enabled leaves the question for later, since the next handler may block on that too.
-func (h Handler) Enabled(context.Context, slog.Level) bool { return h.next != slog.DiscardHandler }
+// Enabled asks the standard handlers at once, so that lines below their level cost
+// nothing. For any other it leaves the question for later, since that may block too.
+func (h Handler) Enabled(ctx context.Context, level slog.Level) bool {
+	switch h.next.(type) {
+	case *slog.TextHandler, *slog.JSONHandler:
+		return h.next.Enabled(ctx, level)
+	default:
+		return h.next != slog.DiscardHandler
+	}
+}
 
 // Handle implements [slog.Handler]. It never blocks.
 func (h Handler) Handle(ctx context.Context, record slog.Record) error {
