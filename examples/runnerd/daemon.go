@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/state"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -22,6 +23,9 @@ type daemon struct {
 	manager *runner.Manager
 	// servers begins with the main one.
 	servers []*server
+	// stateDir is empty if it cannot be written. store is never nil.
+	stateDir string
+	store    *state.Store
 
 	reloading  sync.Mutex
 	setup      atomic.Pointer[config.Setup]
@@ -49,6 +53,7 @@ func newDaemon(load func() (*config.File, error), logger *slog.Logger) (*daemon,
 		return nil, setup.Explain(err)
 	}
 	d.setup.Store(setup)
+	d.openState(setup.File)
 	return d, d.listen(setup.File)
 }
 

@@ -5,6 +5,7 @@ auth: {publicStatus: $PUBLIC}
 lookInterval: 5s
 x-backend: &here
   process: {dir: runners, minFreeBytes: 0}
+stateDir: state
 pools:
   - name: linux
     max: 8

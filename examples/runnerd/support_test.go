@@ -39,6 +39,7 @@ func TestMain(m *testing.M) {
 	case len(os.Args) < 2 || strings.HasPrefix(os.Args[1], "-"):
 		_ = flag.Set("test.parallel", "8") // The tests mostly wait.
 		_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
+		_ = os.Setenv("STATE_DIRECTORY", os.DevNull) // A test that names no stateDir keeps out of the user's.
 		goleak.VerifyTestMain(m)
 	case os.Args[1] == "serve-lease":
 		tls, _ := mtls.ServerConfigFromEnv()
@@ -177,7 +178,7 @@ func (s *site) configure(pools string) {
 	s.writeFile("runnerd.yaml", strings.NewReplacer(
 		"$GITHUB", s.urls.GitHub, "$TERRAFORM", s.urls.Terraform, "$SCALR", s.urls.Scalr,
 		"$SELF", strconv.Quote(self(s.t)), "$HERE", "{process: {dir: runners, minFreeBytes: 0}}",
-	).Replace("name: acme\nlisten: 127.0.0.1:0\npools:"+pools+"\n"))
+	).Replace("name: acme\nlisten: 127.0.0.1:0\npools:"+pools+"\nstateDir: state\n"))
 }
 
 // start runs a daemon in this process until the test ends, and then removes its runners.

@@ -70,7 +70,7 @@ func (b *builder) refuseRestart(old *File) {
 		old, new any
 	}{
 		{"name", old.Name, f.Name}, {"listen", old.Address(), f.Address()}, {"webhookListen", old.WebhookListen, f.WebhookListen},
-		{"elector", old.Elector, f.Elector}, {"tracing", old.Tracing, f.Tracing},
+		{"elector", old.Elector, f.Elector}, {"tracing", old.Tracing, f.Tracing}, {"stateDir", old.StateDir, f.StateDir},
 		{"lookInterval", old.LookInterval, f.LookInterval}, {"callTimeout", old.CallTimeout, f.CallTimeout},
 	} {
 		if !reflect.DeepEqual(setting.old, setting.new) {

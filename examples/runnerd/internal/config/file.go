@@ -26,6 +26,8 @@ type File struct {
 	Auth Auth `json:"auth"`
 	// An address that serves only webhooks. By default they share the main one.
 	WebhookListen string `json:"webhookListen"`
+	// Where the daemon keeps what it remembers. Default STATE_DIRECTORY, or else runnerd/NAME in the user's XDG state directory.
+	StateDir Path `json:"stateDir"`
 	// Picks one leader among the daemons of one name.
 	Elector *Elector `json:"elector"`
 	// Sends a trace of each runner to an OpenTelemetry collector.

@@ -1,0 +1,3 @@
+name: acme
+stateDir: /var/lib/runnerd
+pools: []
