@@ -247,6 +247,8 @@ type Runner struct {
 	Instance Instance
 	// Ended says that it is certain that the runner does not run, and never will.
 	Ended bool
+	// Killed says that the Manager ends it whatever it is doing, as on an abort. No job of it is to be spared.
+	Killed bool
 	// Adopted says that the runner was found, not started, by this Manager.
 	Adopted bool
 	// WasOnline and WasBusy say what this Manager has seen; it can miss both.

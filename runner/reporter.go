@@ -88,7 +88,7 @@ func (rp *reporter) brief(action *plan.Action, s *settings) *order {
 // view returns r as providers and hooks see it.
 func (rp *reporter) view(r *plan.Runner, s *settings) Runner {
 	view := Runner{
-		Ref: Ref{Owner: s.owner, Name: r.Name}, Instance: rp.dossier(r.Name).of(r), Ended: r.Ended,
+		Ref: Ref{Owner: s.owner, Name: r.Name}, Instance: rp.dossier(r.Name).of(r), Ended: r.Ended, Killed: r.Killed,
 		Adopted: r.Adopted, WasOnline: r.WasOnline, WasBusy: r.WasBusy,
 	}
 	if b := s.backend(r.Backend); b != nil && r.Placed {

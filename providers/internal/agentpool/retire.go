@@ -63,7 +63,7 @@ func (p *Provider) deleteRemains(ctx context.Context, r runner.Runner, m *memory
 	if err != nil {
 		return err
 	}
-	if r.Instance.Exit == nil {
+	if r.Instance.Exit == nil && !r.Killed {
 		if err := p.checkNoJob(ctx, r, agents); err != nil {
 			return err
 		}

@@ -145,11 +145,11 @@ func (r *runner) teach(s *scope, blame Blame, fault *Fault) (failedStart bool) {
 }
 
 // letGo ends the wait for a runner that might have outlived its instance.
-func (r *runner) letGo(s *scope) {
+func (r *runner) letGo(s *scope, overruled bool) {
 	waited := r.inquiry.rounds > 0
-	r.inquiry = inquiry{letGo: true}
+	r.inquiry = inquiry{letGo: true, overruled: overruled}
 	switch {
-	case !r.concluded():
+	case !r.concluded(), r.end.settled:
 	case waited && r.jobs.open:
 		r.end.concludedAt = time.Time{} // The judge may know more by now.
 	default:

@@ -69,6 +69,8 @@ type inquiry struct {
 	doubtSince time.Time
 	// letGo says that the provider no longer hears from a runner whose exit nobody saw.
 	letGo bool
+	// overruled says that the wait for that was cut short, by the user or by its deadline.
+	overruled bool
 }
 
 // adjourn ends a round. The next begins later if this one ended in doubt.

@@ -317,7 +317,7 @@ func (c *choice) tearDown() {
 func (c *choice) awaitLetGo() {
 	q := &c.r.inquiry
 	if killAt := c.r.killAt(c.scope); !killAt.IsZero() && c.reached(killAt) {
-		c.r.letGo(c.scope)
+		c.r.letGo(c.scope, true)
 		c.changed = true
 	} else if c.reached(q.notBefore) {
 		c.try(AskProvider)

@@ -172,6 +172,8 @@ type Runner struct {
 	Spent, Orphan bool
 	// Ended says that it is certain never to run again, and Doomed that it is being removed.
 	Ended, Doomed, Removed bool
+	// Killed says that no job of it is to be spared.
+	Killed bool
 	// Failed says that it has failed, and JobFailed that its latest job has.
 	Failed, JobFailed bool
 }

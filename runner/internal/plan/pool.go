@@ -135,8 +135,8 @@ func (p *Pool) order(order Ordered) {
 		return
 	case !order.Abort:
 		r.leave(&p.scope, ReasonOrdered)
-	case r.mayOutlive(&p.scope):
-		r.letGo(&p.scope)
+	case r.ended():
+		r.letGo(&p.scope, true)
 	default:
 		r.leave(&p.scope, ReasonAborted)
 	}

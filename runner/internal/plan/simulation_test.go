@@ -113,17 +113,23 @@ func history(seed uint64) []string {
 
 	script := []string{"provider " + provider, pool, "skew " + d.pick("0s", "-2h", "2h"), "start"}
 	add := func(format string, args ...any) { script = append(script, fmt.Sprintf(format, args...)) }
-	for range 6 + d.IntN(14) {
+	if d.IntN(2) == 0 {
+		script = append(script, "queue 7m", "wait 6s")
+	}
+	for range 4 + d.IntN(12) {
 		runner, span := fmt.Sprint("r", 1+d.IntN(4)), d.pick("2s", "40s", "3m", "6m")
 		switch roll := d.IntN(100); {
 		case roll < 30:
 			add("queue %s%s", d.pick("2s", "50s", "3m", "7m"), d.maybe(5, "bound"))
 		case roll < 44:
+			// A lie does its harm when a runner is to leave, and most of all to a Manager that has just begun.
+			script = append(script, d.pick("drain", "drain-runner "+runner, "wait 0s"), "wait "+d.pick("0s", "1s"))
 			if kind := d.pick(lies...); kind != "all" {
 				add("lie %s %s", kind, span)
 			} else {
 				script = append(script, "lie not-busy "+span, "lie deletes "+span, "lie totals "+span)
 			}
+			script = append(script, d.pick("start", "wait 0s"), "wait "+span)
 		case roll < 52:
 			add("%s %s", d.pick(harms...), runner)
 		case roll < 60:

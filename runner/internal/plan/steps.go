@@ -183,7 +183,7 @@ func (r *runner) inspected(s *scope, result Inspected) {
 	case r.holdsOn(s):
 		q.adjourn(s, DoubtOutlives)
 	default:
-		r.letGo(s)
+		r.letGo(s, false)
 	}
 }
 
