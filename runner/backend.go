@@ -159,6 +159,8 @@ type Labels struct {
 	Metadata map[string]string `json:"metadata,omitempty"`
 	// Location is the provider's kind and location when the runner was registered.
 	Location string `json:"location,omitempty"`
+	// Backend is the name of the runner's backend, in a pool that has a list of them.
+	Backend string `json:"backend,omitempty"`
 }
 
 // StopOptions qualifies [Backend.Stop].

@@ -30,12 +30,25 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// Pool is a set of like runners, of one provider on one backend.
+// Pool is a set of like runners, of one provider.
 type Pool struct {
 	// Name is unique in the Manager, and marks the pool's runners.
 	Name     string
 	Provider Provider
-	Backend  Backend
+	// Backend is where runners run. It excludes Backends.
+	Backend Backend
+	// Backends lists several places, in order of preference. A runner goes to the first
+	// that has room and works. One that is taken out of the list is drained.
+	Backends []PoolBackend
+	// FallbackAfter is how long a backend may leave a call unanswered, or show why it
+	// cannot start a runner, before the next is tried. Zero means ten seconds.
+	FallbackAfter time.Duration
+	// Rollback has runners made from the pool's last good settings while none with
+	// these can start. Settings are good once a runner of theirs has come online.
+	Rollback bool
+	// LastGood, if set, gives those settings, for a Manager that has not seen them
+	// work itself. See [PoolStatus.Proven].
+	LastGood *Pool
 	// Runner is laid over the provider's default template.
 	Runner Template
 
@@ -87,6 +100,17 @@ type Pool struct {
 	// removed. It has 30 seconds. After a temporary error it is tried for five minutes,
 	// though a runner that still lives is removed after three tries.
 	Finish func(ctx context.Context, record Record) error
+}
+
+// PoolBackend is one of a pool's several backends.
+type PoolBackend struct {
+	// Name is unique in the pool, and is stored with each runner.
+	Name    string
+	Backend Backend
+	// Max, if not zero, is the most runners here. The pool's own Max still holds.
+	Max int
+	// Runner is laid over the pool's template.
+	Runner Template
 }
 
 // Budget limits the live runners of all the pools that name it. A zero field

@@ -57,6 +57,8 @@ func silenceFault(r *plan.Runner, file *dossier, s *settings) *Diagnosis {
 			Cause: CauseUnreachable, Message: "the runner lost its connection to the provider, and did not get it back", Detail: file.remark,
 			Hint: "Check the runner's host, and its route to the service.",
 		}
+	case r.Reason == plan.ReasonUnplaced:
+		return &Diagnosis{Cause: CauseNeverRegistered, Message: fmt.Sprintf("the runner was held up for %v, and another place was tried", s.FallbackAfter)}
 	case r.Phase == plan.PhasePending:
 		return &Diagnosis{
 			Cause: CauseNeverRegistered, Message: fmt.Sprintf("the runner had not begun to run after %v", s.StartTimeout),

@@ -8,7 +8,7 @@ type EventKind string
 // The kinds of event.
 const (
 	// EventRunnerChanged means that a runner entered State, from Previous, which is
-	// empty if the runner is new or adopted.
+	// empty if the runner is new or adopted. For a new one, Message is its [RunnerStatus.Placement].
 	EventRunnerChanged EventKind = "runner_changed"
 	// EventRunnerProgress means that a starting runner is at the step in Message.
 	EventRunnerProgress EventKind = "runner_progress"
@@ -36,6 +36,8 @@ type Event struct {
 	Pool    string    `json:"pool"`
 	Runner  string    `json:"runner,omitempty"`
 	Message string    `json:"message,omitempty"`
+	// Backend is as in [RunnerStatus].
+	Backend string `json:"backend,omitempty"`
 
 	State    State `json:"state,omitempty"`
 	Previous State `json:"previous,omitempty"`

@@ -37,7 +37,7 @@ func examine(ctx context.Context, o *order) message {
 		_ = tryThrice(readCtx, func() error { return within(readCtx, evidenceTimeout, what, f) })
 	}
 	var found Instance
-	if o.backend != nil {
+	if o.backend != nil && !o.Runner.CutOff {
 		read("look up the instance", func(ctx context.Context) (err error) {
 			found, err = lookUpInstance(ctx, o.backend, view.Ref)
 			return err
@@ -50,7 +50,7 @@ func examine(ctx context.Context, o *order) message {
 		view.Instance, view.Ended = found, view.Ended || found.Exit != nil
 	}
 	var last []string
-	if view.Logs != nil {
+	if view.Logs != nil && !o.Runner.CutOff {
 		read("read the log", func(ctx context.Context) (err error) {
 			last, m.tail, err = readTail(ctx, view, o.settings.providerInfo.Output)
 			return err

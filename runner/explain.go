@@ -39,11 +39,13 @@ func (rp *reporter) describe(now time.Time, status *PoolStatus, s *settings) {
 		}
 		if r.State != "" {
 			status.Runners = append(status.Runners, RunnerStatus{
-				Name: r.Name, State: State(r.State), Reason: explainRunner(&r, file), Job: Job(job),
+				Name: r.Name, State: State(r.State), Backend: s.titleOf(&r), Placement: explainPlacement(&r, s),
+				Reason: explainRunner(&r, file), Job: Job(job),
 				Metadata: maps.Clone(r.Labels.Metadata), Timeline: slices.Clone(file.timeline),
 			})
 		}
 	}
+	status.Backends, status.Proven, status.RolledBack = rp.describeBackends(s), e.Proven, e.Serving != nil && e.Serving.RolledBack
 	status.Problem = rp.problem(now, &e.Summary).clone()
 	if e.Fault != nil && now.Before(e.Fault.RetryAt) {
 		status.RetryAt = e.Fault.RetryAt
@@ -51,13 +53,13 @@ func (rp *reporter) describe(now time.Time, status *PoolStatus, s *settings) {
 		status.RetryAt = e.RetryAt
 	}
 
-	fault, hint := e.fault(rp.failedStart, rp.loss)
+	fault, hint := e.fault(cmp.Or(rp.failedStart, &Diagnosis{Message: "the runner was held up", Hint: CauseUnschedulable.hint()}), rp.loss)
 	status.Reason, status.Hint = e.course(rp.planner.Drained(), rp.account)
 	if fault != "" {
 		if status.Mode != ModeActive || e.OverBudget {
 			fault = status.Reason + "; " + fault
 		}
-		status.Health, status.Reason, status.Hint = e.health(), fault, hint
+		status.Health, status.Reason, status.Hint = e.health(), fault+e.detour(), hint
 	}
 	if status.Waiting > 0 {
 		status.Reason = count(status.Waiting, "job waits", "jobs wait") + ": " + status.Reason
@@ -76,6 +78,7 @@ func (e *explanation) health() Health {
 	}
 	// These keep no runner from starting.
 	harmless := (cause == CauseInDoubt || cause == CauseLeftBehind || cause == CauseHookFailed || e.Partial) && e.FailedStarts == 0
+	harmless = harmless || e.detour() != "" && e.Fault == nil
 	if cause == CausePanic || e.Working == 0 && !harmless {
 		return HealthFailing
 	}
@@ -118,6 +121,8 @@ func (e *explanation) course(drained bool, account *plan.Account) (reason, hint 
 		return "the pool is taking its first look", ""
 	case e.OverBudget:
 		return explainShortage(account.Shortage(e.now)), "Raise the budget, or this pool's priority or weight."
+	case unserved && e.Full && e.Runners < e.settings.Max:
+		return "each of the pool's backends is at its maximum", "Raise a backend's maximum."
 	case unserved && e.Full:
 		return "the pool is at its maximum of " + count(e.settings.Max, "runner", "runners"), "Raise the pool's maximum."
 	case unserved && e.Want < load.Busy+load.Waiting:
@@ -144,6 +149,8 @@ func explainRunner(r *plan.Runner, file *dossier) string {
 	switch {
 	case r.Doubt != plan.NoDoubt:
 		return r.Doubt.String()
+	case r.CutOff:
+		return "its backend cannot be reached"
 	case r.Failed && file.failure != nil:
 		return file.failure.Message
 	case r.Orphan:
@@ -168,6 +175,8 @@ func holdUp(r *plan.Runner) string {
 	switch {
 	case r.Doubt != plan.NoDoubt:
 		return "may have a job"
+	case r.CutOff:
+		return "waits for its backend, which cannot be reached"
 	case r.Phase >= plan.PhaseEnded && (r.Removed || !r.Ended):
 		return "has ended, and waits for its provider to let go of it"
 	case r.Doomed:

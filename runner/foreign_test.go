@@ -14,6 +14,7 @@ import (
 	"github.com/runnerkit/runnerkit/providers/fake"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest"
+	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 	"github.com/runnerkit/runnerkit/scaling"
 )
 
@@ -92,5 +93,24 @@ func TestAPoolWhoseScalerHangsIsStalledAndLetsRunReturn(t *testing.T) {
 		assert.True(s, s.status("linux").Stalled)
 		s.stop()
 		s.run(s.pool("linux"))
+	})
+}
+
+func TestACallThatIgnoresItsDeadlineIsNamed(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		release := make(chan struct{})
+		s.backend.Faults().SetHook(func(_ context.Context, call fault.Call) (f fault.Fault) {
+			if call.Op == fault.List {
+				<-release
+			}
+			return f
+		})
+		s.run(s.pool("linux"))
+		s.pass(3 * time.Minute)
+		assert.True(s, s.status("linux").Stalled)
+		assert.Contains(s, s.status("linux").Reason, "list the instances")
+		close(release)
+		s.pass(time.Minute)
+		assert.Equal(s, runner.HealthOK, s.status("linux").Health)
 	})
 }

@@ -105,6 +105,7 @@ func (h *hub) log(e *Event) {
 	}
 	add("pool", e.Pool)
 	add("runner", e.Runner)
+	add("backend", e.Backend)
 	add("state", string(e.State))
 	add("mode", string(e.Mode))
 	if e.Job != nil {

@@ -30,7 +30,7 @@ func inspect(ctx context.Context, o *order) message {
 			return answer(err)
 		}
 		result.Instance, instance.Name = instance.forPlanner(), view.Name
-		if m.instances = []Instance{instance}; instance.Phase != PhaseRunning {
+		if m.instances = []Instance{instance}; max(instance.Phase, view.Instance.Phase) != PhaseRunning {
 			return answer(nil)
 		}
 		view.Instance, view.Logs = instance, o.backend.info.Logs

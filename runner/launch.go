@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
 	"github.com/runnerkit/runnerkit/internal/redact"
@@ -51,6 +52,7 @@ func launch(ctx context.Context, term tasks, o *order, systemRoots func() string
 	term.post(message{input: plan.Registered{Runner: spec.Name, Labels: plan.Labels(spec.Labels)}})
 
 	var instance Instance
+	var refusal error
 	unclear := false
 	err := tryThrice(ctx, func() error {
 		err := b.calls.doWithin(ctx, s.StartTimeout, callStart, func(ctx context.Context) (err error) {
@@ -59,18 +61,31 @@ func launch(ctx context.Context, term tasks, o *order, systemRoots func() string
 			}
 			return err
 		})
-		unclear = unclear || err != nil && isTemporary(err)
+		unclear = unclear || err != nil && isTemporary(err) && !neverSent(err)
+		if err != nil && !unclear && len(s.backends) > 1 {
+			refusal = err // Another backend is better than another try.
+			return nil
+		}
 		return err
 	})
-	if err == nil {
+	if err = cmp.Or(refusal, err); err == nil {
 		instance.Phase = cmp.Or(instance.Phase, PhasePending)
 		return answer(instance, false, nil)
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return answer(Instance{}, false, err) // Its backend may be down, so the planner says when to ask.
 	}
 	instance, lookupErr := lookUpInstance(term.ctx, b, spec.Ref)
 	if lookupErr != nil && !unclear {
 		instance.Phase = PhaseGone
 	}
 	return answer(instance, false, err)
+}
+
+// neverSent reports whether a call failed before it had a connection.
+func neverSent(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial"
 }
 
 // register lays the provider's layer on spec.

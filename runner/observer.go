@@ -33,6 +33,12 @@ func (o *observer) configure(s, old *settings) {
 			},
 			func(fault *plan.Fault) plan.Input { return plan.ProviderWatched{Fault: fault} })
 	}
+	for name, w := range o.backends {
+		if s.backend(name) == nil {
+			w.restart(o.tasks, false, nil, func(*plan.Fault) plan.Input { return nil })
+			delete(o.backends, name)
+		}
+	}
 	for _, b := range s.backends {
 		w, watcher := o.backends[b.name], b.info.Watcher
 		if w == nil {

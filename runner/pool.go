@@ -2,7 +2,7 @@ package runner
 
 import (
 	"context"
-	"slices"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,8 +23,9 @@ type pool struct {
 	account *plan.Account
 
 	// mu guards the rest, and the reconciler. It is never held across I/O or foreign code.
-	mu       sync.Mutex
-	settings *settings
+	mu sync.Mutex
+	// proven are the latest settings of which a runner was seen to come online.
+	settings, proven *settings
 	// managerMode and ending are the Manager's, and hold is the pool's own wish.
 	managerMode, hold Mode
 	ending            ending
@@ -82,13 +83,19 @@ func (p *pool) canTake(s *settings) error {
 		}
 	}
 	planner, moved := p.reconciler.planner, s.location() != p.settings.location()
-	backendMoved := slices.ContainsFunc(p.settings.backends, func(old *backendSettings) bool {
-		b := s.backend(old.name)
-		return b != nil && b.location() != old.location()
-	})
+	for r := range planner.Runners() {
+		for i, b := range s.backends {
+			old := p.settings.backend(b.name)
+			switch {
+			case old == nil || old.location() == b.location() || r.Placed && r.Backend != b.name:
+			case b.name == "":
+				return refuse("Backend", "runners")
+			default:
+				return refuse(fmt.Sprintf("Backends[%d].Backend", i), "runners")
+			}
+		}
+	}
 	switch summary := planner.Summary(time.Now()); {
-	case summary.Runners > 0 && backendMoved:
-		return refuse("Backend", "runners")
 	case summary.Runners > 0 && moved:
 		return refuse("Provider", "runners")
 	case summary.Credential != "" && !planner.Drained() && moved:
@@ -103,6 +110,15 @@ func (p *pool) configure(s *settings) {
 	if same(s.Provider, old.Provider) {
 		s.provider = old.provider // A rate limit still holds.
 	}
+	for _, b := range s.backends {
+		if before := old.backend(b.name); before != nil && same(b.Backend, before.Backend) {
+			b.calls = before.calls
+		}
+	}
+	if s.LastGood == nil {
+		s.rollBackTo(p.proven)
+	}
+	s.inherit(old)
 	p.settings, p.journal.notice = s, notice{}
 	if p.reconciler != nil {
 		// Not in its next pass, before which another pool could draw on the budget.
@@ -113,6 +129,18 @@ func (p *pool) configure(s *settings) {
 		// The new one hears first, so that no job is refused in between.
 		p.tellObserver(s, p.mode)
 		p.tellObserver(old, ModeStopped)
+	}
+}
+
+// heed takes in what the planner has learnt of the settings. The caller holds the lock.
+func (p *pool) heed(event *plan.Event) {
+	switch event.Kind {
+	case plan.Proven:
+		if p.reconciler.planner.Summary(event.Time).Proven { // The settings may have changed since.
+			p.proven = p.settings
+		}
+	case plan.Emptied:
+		p.settings = p.settings.without(event.Text)
 	}
 }
 

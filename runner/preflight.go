@@ -29,7 +29,7 @@ func (m *Manager) Preflight(ctx context.Context) []Check {
 					Ref: Ref{Owner: s.owner, Name: s.owner.NewName()}, Template: b.template.Merge(Template{}).withNetwork(m.systemRoots),
 					Labels: Labels{Revision: b.revision, StopGrace: s.StopGrace, CPU: b.template.CPU, Memory: b.template.Memory, Metadata: s.Metadata},
 				}
-				start(s, "check the backend", func(ctx context.Context) []Check { return checker.Check(ctx, spec) })
+				start(s, "check the backend", func(ctx context.Context) []Check { return b.nameIn(checker.Check(ctx, spec)) })
 			}
 		}
 	}
@@ -50,6 +50,17 @@ func (m *Manager) check(ctx context.Context, s *settings, what string, run func(
 	}
 	for i := range checks {
 		checks[i].Pool, checks[i].Problem = s.Name, checks[i].Problem.clone()
+	}
+	return checks
+}
+
+// nameIn names b in its checks, if the pool has a list of backends.
+func (b *backendSettings) nameIn(checks []Check) []Check {
+	checks = slices.Clone(checks)
+	for i := range checks {
+		if b.name != "" {
+			checks[i].Name = "backend " + b.name + ": " + checks[i].Name
+		}
 	}
 	return checks
 }

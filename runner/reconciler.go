@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync"
@@ -10,7 +11,7 @@ import (
 	"github.com/runnerkit/runnerkit/scaling"
 )
 
-// stallLimit is how long a Scaler may take before its pool counts as stalled.
+// stallLimit is how long a Scaler may take, or a call outlive its deadline, before its pool counts as stalled.
 const stallLimit = time.Minute
 
 // reconciler runs one pool while this Manager is leader. It only joins the parts:
@@ -28,6 +29,8 @@ type reconciler struct {
 	pollInterval time.Duration
 	// onDrained is called after each pass that finds nothing left of the pool.
 	onDrained func()
+	// heed shows the pool each event, and returns its settings, which the event may have changed.
+	heed func(*plan.Event) *settings
 
 	// mu is the pool's, and guards the rest.
 	mu       *sync.Mutex
@@ -43,12 +46,16 @@ type reconciler struct {
 func newReconciler(ctx context.Context, p *pool) *reconciler {
 	m := p.manager
 	r := &reconciler{inbox: &inbox{woken: make(chan struct{}, 1)}, pollInterval: m.lookInterval, onDrained: m.changed.fire, mu: &p.mu}
+	r.heed = func(event *plan.Event) *settings {
+		p.heed(event)
+		return p.settings
+	}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	r.planner = plan.New(plan.Config{NewName: p.settings.owner.NewName, Seed: rand.Uint64(), Account: p.account})
 	tasks := tasks{ctx: r.ctx, work: &r.work, inbox: r.inbox}
 	r.observer = observer{tasks: tasks, backends: map[string]*watch{}}
 	r.executor = executor{tasks: tasks, systemRoots: m.systemRoots, running: map[companion]context.CancelFunc{}}
-	r.reporter = reporter{journal: &p.journal, planner: r.planner, account: p.account, files: map[string]*dossier{}}
+	r.reporter = reporter{journal: &p.journal, planner: r.planner, account: p.account, files: map[string]*dossier{}, failedStarts: map[string]*Diagnosis{}}
 	return r
 }
 
@@ -150,12 +157,16 @@ func (r *reconciler) scale(scaler scaling.Scaler, snapshot scaling.Snapshot) (sc
 
 // dispatch hands out what the planner has decided.
 func (r *reconciler) dispatch() {
-	out := r.planner.Take()
+	out, next := r.planner.Take(), r.settings
 	for i := range out.Events {
 		r.reporter.report(&out.Events[i], r.settings)
+		next = r.heed(&out.Events[i])
 	}
 	for i := range out.Actions {
 		r.executor.begin(r.reporter.brief(&out.Actions[i], r.settings))
+	}
+	if next != r.settings {
+		r.configure(next)
 	}
 }
 
@@ -185,11 +196,15 @@ func (r *reconciler) configure(s *settings) {
 func (r *reconciler) describe(status *PoolStatus) {
 	now := time.Now()
 	r.reporter.describe(now, status, r.settings)
+	stall := r.settings.provider.stall()
+	for _, b := range r.settings.backends {
+		stall = cmp.Or(stall, b.calls.stall())
+	}
 	if !r.scalingSince.IsZero() && now.Sub(r.scalingSince) >= stallLimit {
-		status.Stalled, status.Health = true, HealthFailing
-		status.Problem = &Diagnosis{
-			Cause: CauseHookFailed, Message: "the pool has stalled, since its scaler has not returned", Hint: "Mend the Scaler, which must not block, and restart.",
-		}
-		status.Reason, status.Hint = status.Problem.Message, status.Problem.Hint
+		stall = &Diagnosis{Cause: CauseHookFailed, Message: "its scaler has not returned", Hint: "Mend the Scaler, which must not block, and restart."}
+	}
+	if stall != nil {
+		status.Stalled, status.Health, status.Problem = true, HealthFailing, stall
+		status.Reason, status.Hint = "the pool has stalled: "+stall.Message, stall.Hint
 	}
 }

@@ -24,7 +24,9 @@ type reporter struct {
 	troubled string
 	// failedStart and loss explain the latest runners that failed before and after they could work.
 	failedStart, loss *Diagnosis
-	announced         Cause
+	// failedStarts holds the latest on each backend.
+	failedStarts map[string]*Diagnosis
+	announced    Cause
 }
 
 func (d *Demand) firstQueued() []QueuedJob {
@@ -76,6 +78,9 @@ func (rp *reporter) brief(action *plan.Action, s *settings) *order {
 	if action.Runner.Placed || action.Op == plan.ListInstances {
 		o.backend = s.backend(action.Backend)
 	}
+	if action.Op == plan.Launch && action.Runner.RolledBack {
+		o.settings, o.backend = s.lastGood, s.lastGoodOn(o.backend)
+	}
 	if r := &action.Runner; r.Name != "" {
 		o.runner, o.diagnosis = rp.view(r, s), rp.dossier(r.Name).diagnosis(r)
 	}
@@ -99,7 +104,7 @@ func (rp *reporter) view(r *plan.Runner, s *settings) Runner {
 
 func (rp *reporter) report(e *plan.Event, s *settings) {
 	r, file, job := &e.Runner, rp.dossier(e.Runner.Name), Job(e.Outcome.Job)
-	event := Event{Time: e.Time, Runner: r.Name, Adopted: r.Adopted, Metadata: r.Labels.Metadata}
+	event := Event{Time: e.Time, Runner: r.Name, Backend: s.titleOf(r), Adopted: r.Adopted, Metadata: r.Labels.Metadata}
 	fail := func(d *Diagnosis) {
 		rp.journal.addFailure(Failure{Time: e.Time, Runner: r.Name, Job: job, Diagnosis: *d})
 	}
@@ -108,6 +113,9 @@ func (rp *reporter) report(e *plan.Event, s *settings) {
 		event.Kind, event.State, event.Previous = EventRunnerChanged, State(r.State), State(e.Previous)
 		if event.State == StateDraining || event.State == StateRemoving {
 			event.Message = r.Reason.String()
+		}
+		if event.State == StateRegistering {
+			event.Message = explainPlacement(r, s)
 		}
 		if event.State != StateStarting {
 			file.trouble = nil
@@ -119,7 +127,7 @@ func (rp *reporter) report(e *plan.Event, s *settings) {
 			event.Job = &job
 		}
 		if fail(file.failure); e.AtStart {
-			rp.failedStart = file.failure
+			rp.failedStart, rp.failedStarts[r.Backend] = file.failure, file.failure
 		} else if file.failure.Cause != CauseAborted {
 			rp.loss = file.failure
 		}
@@ -146,15 +154,15 @@ func (rp *reporter) report(e *plan.Event, s *settings) {
 		fail(d)
 		return
 	case plan.LeftBehind:
-		rp.journal.post(e.Time, &Diagnosis{
-			Cause:   CauseLeftBehind,
-			Message: fmt.Sprintf("runner %s may have left its registration or its token at %s, where the pool was before", r.Name, r.Labels.Location),
-		})
-		rp.announced = "" // Each is announced.
-		rp.announceProblem(e.Time)
-		return
+		event.Kind, event.Diagnosis = EventPoolProblem, &Diagnosis{
+			Cause: CauseLeftBehind, Hint: CauseLeftBehind.hint(),
+			Message: fmt.Sprintf("runner %s may have left its registration or a token at %s, where the pool was before", r.Name, r.Labels.Location),
+		}
+		rp.journal.post(e.Time, event.Diagnosis)
 	case plan.Forgotten:
 		delete(rp.files, r.Name)
+		return
+	default:
 		return
 	}
 	if event.Diagnosis != nil {
@@ -189,6 +197,12 @@ func (rp *reporter) problem(now time.Time, summary *plan.Summary) *Diagnosis {
 		return Diagnose(fmt.Errorf("runner %s: %w", summary.Stuck, summary.Fault.Err))
 	case summary.Fault != nil:
 		return diagnosisOf(summary.Fault)
+	case summary.AnyDown:
+		for b := range rp.planner.Backends() {
+			if b.Obstacle == plan.ObstacleDown && (b.Fault != nil || summary.Sized) {
+				return diagnoseDown(&b)
+			}
+		}
 	case summary.LaunchFails:
 		return rp.failedStart
 	case troubled != nil && troubled.trouble != nil:

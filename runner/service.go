@@ -39,6 +39,32 @@ type service struct {
 	timeout time.Duration
 	// limits holds the latest refusal for rate of each kind of call, which is not made again until its time.
 	limits [callKinds]atomic.Pointer[Error]
+	// hung counts the calls of each kind that have outlived their deadline by [stallLimit].
+	hung [callKinds]atomic.Int32
+}
+
+// watch counts a call as hung if the function that it returns is not called in time.
+func (s *service) watch(c call, timeout time.Duration) (returned func()) {
+	timer := time.AfterFunc(timeout+stallLimit, func() { s.hung[c].Add(1) })
+	return func() {
+		if !timer.Stop() {
+			s.hung[c].Add(-1)
+		}
+	}
+}
+
+// stall explains a call that ignores its context, or is nil. Such a call is not
+// abandoned, since it could still take effect after the next.
+func (s *service) stall() *Diagnosis {
+	for c := range callKinds {
+		if s.hung[c].Load() > 0 {
+			return &Diagnosis{
+				Cause: CauseHookFailed, Message: fmt.Sprintf("a call to %v has ignored its deadline", c),
+				Hint: "Mend the provider or the backend, whose calls must return when their context ends, and restart.",
+			}
+		}
+	}
+	return nil
 }
 
 // refusal returns the rate limit that covers c now, or nil. One that has stopped both
@@ -65,6 +91,7 @@ func (s *service) doWithin(ctx context.Context, timeout time.Duration, c call, f
 	if refusal := s.refusal(c); refusal != nil {
 		return refusal
 	}
+	defer s.watch(c, timeout)()
 	err := within(ctx, timeout, c.String(), f)
 	if until := retryAt(err); errors.Is(err, ErrRateLimited) && !until.IsZero() {
 		d := Diagnose(err)

@@ -41,11 +41,13 @@ const (
 // PoolStatus is a pool at one moment.
 type PoolStatus struct {
 	Name string `json:"name"`
-	// Provider and Backend are their kinds.
+	// Provider and Backend are their kinds. Of several backends, Backend is the first.
 	Provider string `json:"provider"`
 	Backend  string `json:"backend"`
-	Mode     Mode   `json:"mode"`
-	Health   Health `json:"health"`
+	// Backends is set for a pool that has a list of them.
+	Backends []BackendStatus `json:"backends,omitempty"`
+	Mode     Mode            `json:"mode"`
+	Health   Health          `json:"health"`
 	// Reason says in words what the pool is doing, and what holds it back.
 	Reason string `json:"reason"`
 	// Hint is the next step, if something holds the pool back.
@@ -56,7 +58,11 @@ type PoolStatus struct {
 	Waiting int `json:"waiting"`
 	// Queue names the first 1,000 of those, where the provider does, and any that no runner could take.
 	Queue []QueuedJob `json:"queue,omitempty"`
-	// Stalled says that the pool has decided nothing for a minute, because its Scaler has not returned.
+	// Proven says that a runner with the pool's present settings has come online, and
+	// RolledBack that new ones are made from its last good settings.
+	Proven     bool `json:"proven,omitempty"`
+	RolledBack bool `json:"rolledBack,omitempty"`
+	// Stalled says that the pool's Scaler, or a call that ignores its deadline, has held it up for a minute.
 	Stalled bool `json:"stalled,omitempty"`
 	// Desired is the size that the pool wants, and DesiredReason the scaler's reason.
 	Desired       int    `json:"desired"`
@@ -71,6 +77,19 @@ type PoolStatus struct {
 	Failures []Failure `json:"failures"`
 	// Usage is set if the provider has a [Meter].
 	Usage *Usage `json:"usage,omitempty"`
+}
+
+// BackendStatus is one of a pool's several backends at one moment.
+type BackendStatus struct {
+	Name string `json:"name"`
+	Kind string `json:"kind"`
+	// Runners counts those that hold a slot there. Max is zero if only the pool's limits them.
+	Runners int `json:"runners"`
+	Max     int `json:"max,omitempty"`
+	// Reason says why it gets no runner now. It is empty if it can.
+	Reason string `json:"reason,omitempty"`
+	// Problem is set if it cannot be reached, or fails to start runners.
+	Problem *Diagnosis `json:"problem,omitempty"`
 }
 
 // Count returns the number of runners in the given state.
@@ -111,6 +130,11 @@ const (
 type RunnerStatus struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
+	// Backend is the name of its backend in the pool's list, or else that backend's kind.
+	// It is empty while only its registration can be seen.
+	Backend string `json:"backend,omitempty"`
+	// Placement says why it is on no earlier backend, or has the last good settings.
+	Placement string `json:"placement,omitempty"`
 	// Reason says why the runner is leaving, or what it waits for.
 	Reason string `json:"reason,omitempty"`
 	// Job is the runner's current job, as far as it is known.

@@ -33,6 +33,7 @@ func faultOf(err error) *plan.Fault {
 	return &plan.Fault{
 		Err: err, RetryAt: retryAt(err), Temporary: isTemporary(err), Certain: errors.As(original, new(*Diagnosis)),
 		NoRoom:     errors.Is(err, ErrNoCapacity) || cause == CauseQuota || cause == CauseUnschedulable,
+		Passing:    cause == CauseSidecarFailed,
 		Disruption: cause == CauseEvicted || cause == CauseVanished,
 	}
 }

@@ -57,29 +57,60 @@ func (m *Manager) resolvePool(pool Pool, budgets []Budget) (*settings, error) {
 	}
 
 	var provider ProviderInfo
-	var backend BackendInfo
 	if pool.Provider == nil {
 		mistakes.Addf("Provider", "is required: give the service that hands out the pool's jobs")
 	} else {
 		mistakes.Nest("Provider", guard("describe", func() error { provider = pool.Provider.Describe(); return nil }))
 		checkAbilities(&mistakes, pool, provider)
 	}
-	if pool.Backend == nil {
-		mistakes.Addf("Backend", "is required: give the place where the pool's runners run")
-	} else {
-		mistakes.Nest("Backend", guard("describe", func() error { backend = pool.Backend.Describe(); return nil }))
-	}
 
-	s := newSettings(m.name, m.callTimeout, pool, provider, backend)
+	s := newSettings(m.name, m.callTimeout, pool, provider)
 	checkRepeats(&mistakes, "Runner.", pool.Runner)
-	for _, b := range s.backends {
-		mistakes.Nest("Runner", b.template.validate())
-		if validator := b.info.Validator; validator != nil && pool.Provider != nil {
-			mistakes.Nest("Runner", guard("validate", func() error { return validator.ValidateTemplate(b.template) }))
+	if len(pool.Backends) == 0 {
+		s.checkBackend(&mistakes, PoolBackend{Backend: pool.Backend}, budgets)
+	} else if pool.Backend != nil {
+		mistakes.Addf("Backends", "excludes a single backend: move that into the list")
+	}
+	for i, config := range pool.Backends {
+		var own fields.List
+		if checkName(&own, "Name", config.Name); config.Name != "" && s.backend(config.Name) != nil {
+			own.Addf("Name", "%q is repeated: give each backend its own name", config.Name)
 		}
-		checkFit(&mistakes, s, b.cost(), budgets)
+		if config.Max < 0 {
+			own.Addf("Max", "is %d: make it positive, or leave it out for no limit but the pool's", config.Max)
+		}
+		checkRepeats(&own, "Runner.", config.Runner)
+		s.checkBackend(&own, config, budgets)
+		mistakes.Nest(fmt.Sprintf("Backends[%d]", i), own.Err())
+	}
+	if s.Budget != "" && !slices.ContainsFunc(budgets, func(b Budget) bool { return b.Name == s.Budget }) {
+		mistakes.Addf("Budget", "no budget is named %q: add it to the budgets", s.Budget)
+	}
+	if pool.LastGood != nil {
+		earlier := *pool.LastGood
+		earlier.Name, earlier.Budget, earlier.LastGood = pool.Name, "", nil
+		good, err := m.resolvePool(earlier, nil)
+		if mistakes.Nest("LastGood", err); err == nil {
+			s.rollBackTo(good)
+		}
 	}
 	return s, mistakes.Err()
+}
+
+// checkBackend adds a backend to s, and checks the template that runners get there.
+func (s *settings) checkBackend(mistakes *fields.List, config PoolBackend, budgets []Budget) {
+	var info BackendInfo
+	if config.Backend == nil {
+		mistakes.Addf("Backend", "is required: give the place where the pool's runners run")
+	} else {
+		mistakes.Nest("Backend", guard("describe", func() error { info = config.Backend.Describe(); return nil }))
+	}
+	b := s.addBackend(config, info)
+	mistakes.Nest("Runner", b.template.validate())
+	if validator := info.Validator; validator != nil && s.Provider != nil {
+		mistakes.Nest("Runner", guard("validate", func() error { return validator.ValidateTemplate(b.template) }))
+	}
+	checkFit(mistakes, s, b.cost(), budgets)
 }
 
 func checkName(mistakes *fields.List, field, name string) {
@@ -106,6 +137,7 @@ func checkLimits(mistakes *fields.List, pool Pool) {
 		mistakes.Addf("Weight", "is %d: make it between 1 and %d, or leave it out", pool.Weight, maxWeight)
 	}
 	checkDuration(mistakes, "StartTimeout", pool.StartTimeout)
+	checkDuration(mistakes, "FallbackAfter", pool.FallbackAfter)
 	checkDuration(mistakes, "JobTimeout", pool.JobTimeout)
 	checkDuration(mistakes, "MaxAge", pool.MaxAge)
 	checkDuration(mistakes, "StopGrace", pool.StopGrace)
@@ -169,14 +201,10 @@ func checkResources(mistakes *fields.List, prefix string, cpu float64, memory in
 	}
 }
 
-// checkFit checks that the pool's budget exists, and can count and hold one of its runners.
+// checkFit checks that the pool's budget can count and hold one of its runners.
 func checkFit(mistakes *fields.List, s *settings, cost plan.Amount, budgets []Budget) {
-	if s.Budget == "" {
-		return
-	}
 	i := slices.IndexFunc(budgets, func(b Budget) bool { return b.Name == s.Budget })
 	if i < 0 {
-		mistakes.Addf("Budget", "no budget is named %q: add it to the budgets", s.Budget)
 		return
 	}
 	limit := budgets[i].amount()

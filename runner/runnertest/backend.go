@@ -1,6 +1,7 @@
 package runnertest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,6 +29,8 @@ type BackendConfig struct {
 	LikePods bool
 	// NoWatcher and NoLogs take away those optional abilities.
 	NoWatcher, NoLogs bool
+	// Location is [runner.BackendInfo.Location]. Empty means "memory".
+	Location string
 }
 
 // Boot is how one instance comes up. The zero value is without trouble.
@@ -77,7 +80,7 @@ func NewBackend(config BackendConfig) *Backend {
 
 // Describe implements [runner.Backend].
 func (b *Backend) Describe() runner.BackendInfo {
-	info := runner.BackendInfo{Kind: "fake", Location: "memory", Checker: abilities{b}, BusyMarker: abilities{b}}
+	info := runner.BackendInfo{Kind: "fake", Location: cmp.Or(b.config.Location, "memory"), Checker: abilities{b}, BusyMarker: abilities{b}}
 	if !b.config.NoWatcher {
 		info.Watcher = abilities{b}
 	}

@@ -145,7 +145,14 @@ func (w *world) noteAction(action *plan.Action) {
 	switch action.Op {
 	case plan.Launch, plan.Retire, plan.Stop, plan.StopAgain, plan.Remove, plan.CancelLaunch:
 		if w.recording {
-			w.note("> %s", strings.TrimSuffix(fmt.Sprintf("%v %s on %s", action.Op, action.Runner.Name, action.Backend), " on "))
+			text := fmt.Sprintf("> %v %s", action.Op, action.Runner.Name)
+			if action.Op == plan.Launch && action.Backend != "" {
+				text += " on " + action.Backend
+			}
+			if action.Op == plan.Launch && action.Runner.RolledBack {
+				text += " with the last good settings"
+			}
+			w.note("%s", text)
 		}
 	}
 }

@@ -49,10 +49,10 @@ func (r *runner) conclude(s *scope, verdict Verdict) {
 	}
 	if blame != NoBlame {
 		r.show(s)
-		atStart := r.teach(s, blame, fault)
+		atStart := r.slowStarts(s, blame, fault)
 		s.emit(Event{Kind: RunnerFailed, Runner: r.view(s), Outcome: Outcome{Job: r.jobs.latest()}, Blame: blame, Fault: fault, AtStart: atStart})
 	} else if !e.failed {
-		r.teach(s, NoBlame, nil)
+		r.slowStarts(s, NoBlame, nil)
 	}
 	r.explainJobs(s)
 }
@@ -120,10 +120,11 @@ func (r *runner) blame() (Blame, *Fault) {
 // shortLife is the age below which a runner that ends without a job slows its successor.
 const shortLife = time.Minute
 
-// teach has a runner's end slow the pool's starts, if another would be likely to
+// slowStarts has a runner's end slow the pool's starts, if another would be likely to
 // share it. It reports whether the end was a failed start.
-func (r *runner) teach(s *scope, blame Blame, fault *Fault) (failedStart bool) {
-	if r.adopted && !r.instance.wasLive || r.outdated() || r.backend == nil {
+func (r *runner) slowStarts(s *scope, blame Blame, fault *Fault) (failedStart bool) {
+	site := r.site()
+	if r.adopted && !r.instance.wasLive || site == nil || r.departure.stranded && !r.jobs.any {
 		return false
 	}
 	failed := blame != NoBlame && r.departure.reason != ReasonAborted
@@ -135,11 +136,19 @@ func (r *runner) teach(s *scope, blame Blame, fault *Fault) (failedStart bool) {
 	}
 	switch {
 	case hadJob || blame == NoBlame && r.leaving() && r.departure.reason != ReasonStopped:
+	case failedStart && r.departure.reason == ReasonUnplaced: // That was counted when it was given up.
+	case failedStart && !r.registration.made:
+		// It never reached its backend, so no other would have done better.
+		for _, other := range s.sites {
+			if other.rollsBack == site.rollsBack {
+				other.failed(s, r, fault)
+			}
+		}
 	case failedStart:
-		r.backend.throttle.failed(s, r, fault)
+		site.failed(s, r, fault)
 	case s.now.Sub(r.createdAt) < shortLife:
 		s.record.earlyEnds, s.record.earlyEndAt = s.record.earlyEnds+1, s.now
-		r.backend.throttle.endedEarly(s, r)
+		site.endedEarly(s, r)
 	}
 	return failedStart
 }
@@ -184,7 +193,7 @@ func (r *runner) release(s *scope) {
 }
 
 // skipReport passes over the steps that tell of a runner, for one that never was.
-func (e *ending) skipReport(now time.Time) {
+func (e *teardown) skipReport(now time.Time) {
 	e.concludedAt, e.settled, e.released, e.finished = now, true, true, true
 }
 

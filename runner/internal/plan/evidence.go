@@ -20,6 +20,7 @@ const (
 	NoDoubt Doubt = iota
 	DoubtDisputed
 	DoubtTotals
+	DoubtUnheard
 	DoubtUnlisted
 	DoubtMoved
 	DoubtUnwatched
@@ -31,6 +32,7 @@ func (d Doubt) String() string {
 	return [...]string{
 		DoubtDisputed:  "it took a job that nothing has ended, though its provider no longer shows it as busy",
 		DoubtTotals:    "its provider's count of running jobs does not rule that out",
+		DoubtUnheard:   "its log cannot be read",
 		DoubtUnlisted:  "it still runs, though its provider no longer lists it",
 		DoubtMoved:     "it is registered where the pool was before, which cannot be asked from here",
 		DoubtUnwatched: "an earlier manager started it, and its provider does not show it as connected",
@@ -48,6 +50,8 @@ const (
 	printLag = 3 * time.Second
 	// totalsLag is how long a job may be in the service's totals before its runner prints it.
 	totalsLag = 15 * time.Second
+	// proofLife is how long the answers of an inquiry may be acted on.
+	proofLife = 5 * time.Second
 	// longestRecheck caps the wait before the witnesses are asked again.
 	longestRecheck = 30 * time.Second
 )
@@ -61,6 +65,8 @@ type inquiry struct {
 	// inspected and inspectedAt are when the latest complete [Inspect] began.
 	inspected   uint64
 	inspectedAt time.Time
+	// answeredAt is when it ended.
+	answeredAt time.Time
 	// heard says that this Inspect could read the runner's output.
 	heard bool
 	// rounds counts those in a row that ended in doubt, which was first raised at doubtSince.
@@ -115,7 +121,7 @@ func (r *runner) objection(s *scope) Doubt {
 	// A whole log with no job in it cannot be a job's forgery.
 	silent := q.heard && !r.testimony.Worked && q.doubt != NoDoubt && q.inspectedAt.Sub(q.doubtSince) >= totalsLag
 	switch {
-	case r.registration.dismissed, r.jobs.spent && r.jobs.last.Result != Cancelled:
+	case r.registration.dismissed, r.jobs.finished():
 		return NoDoubt
 	case r.moved(s) && r.instance.Phase != PhasePending:
 		return DoubtMoved
@@ -125,6 +131,8 @@ func (r *runner) objection(s *scope) Doubt {
 		return NoDoubt
 	case presence != PresenceOnline && s.demand.Running > s.tally.accountedFor && !silent:
 		return DoubtTotals
+	case r.audible(s) && !s.Reusable && !q.heard && (q.doubt == NoDoubt || s.now.Before(q.doubtSince.Add(doubtPatience))):
+		return DoubtUnheard
 	case r.stopped() && (s.demand.Running > 0 || s.demand.seq < q.opened) && !silent:
 		// No refusal of the provider guards a second signal, and another runner may only seem to account for a job.
 		return DoubtTotals
@@ -144,7 +152,7 @@ func (r *runner) objection(s *scope) Doubt {
 // mayHaveJob reports whether a kill now, with no inquiry, may cost a job.
 func (r *runner) mayHaveJob(s *scope) bool {
 	return r.busy() || r.inquiry.doubt != NoDoubt ||
-		r.instance.Phase == PhaseRunning && !r.jobs.spent && s.demand.Running > s.tally.of(classBusy)
+		r.instance.Phase == PhaseRunning && !r.jobs.finished() && s.demand.Running > s.tally.of(classBusy)
 }
 
 // accountsForJob reports whether one of the provider's running jobs may be put down to it.
@@ -172,6 +180,13 @@ func (r *runner) mayOutlive(s *scope) bool {
 func (r *runner) holdsOn(s *scope) bool {
 	if r.moved(s) {
 		return r.instance.Phase == PhaseEnded // Nobody can say, and a removal may reach it.
+	}
+	if r.registration.presence == PresencePending && r.instance.Phase == PhaseEnded && r.instance.wasRunning {
+		return s.now.Before(r.instance.endSeenAt.Add(doubtPatience)) // It may be just about to connect.
+	}
+	// An absence is believed only once it has lasted, or the totals bear it out.
+	if v := &r.registration; v.presence == PresenceAbsent && r.busy() && !r.end.orphan {
+		return s.now.Before(v.since.Add(lostGrace)) && r.corroborated(s)
 	}
 	return r.registration.presence.connected() // Even an idle one can take a job at any moment.
 }

@@ -45,7 +45,7 @@ type Labels struct {
 	CPU                       float64
 	Memory                    int64
 	Metadata                  map[string]string
-	Location                  string
+	Location, Backend         string
 }
 
 // Instance is what a backend says of a runner. Its times are the backend's.
@@ -167,6 +167,8 @@ type Fault struct {
 	NoRoom bool
 	// Disruption says that something outside took the runner away, so that the next may well start.
 	Disruption bool
+	// Passing says that a pending instance may have this problem and still start in good time.
+	Passing bool
 }
 
 func (f *Fault) retryAt() time.Time {
@@ -174,4 +176,12 @@ func (f *Fault) retryAt() time.Time {
 		return time.Time{}
 	}
 	return f.RetryAt
+}
+
+// obstacle returns f if it keeps a pending instance from starting, or else nil.
+func (f *Fault) obstacle() *Fault {
+	if f == nil || f.Passing {
+		return nil
+	}
+	return f
 }

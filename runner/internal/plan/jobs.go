@@ -30,7 +30,11 @@ type jobLog struct {
 
 func (l *jobLog) busy() bool { return !l.since.IsZero() }
 
-func (l *jobLog) hasEnded(s *scope, job Job) bool { return l.ended.has(job.ID, !s.Reusable) }
+// finished reports whether the runner is certain to take no further job. One whose job
+// was cancelled before it began is spent, as far as sizing goes, and yet may.
+func (l *jobLog) finished() bool { return l.spent && (l.last.Result != Cancelled || l.any) }
+
+func (l *jobLog) hasEnded(s *scope, job Job) bool { return l.ended.has(job.ID, !s.Reusable && l.any) }
 
 func (l *jobLog) lastFailed() bool { return !l.open && l.last != nil && l.last.Result == Failed }
 
@@ -96,7 +100,7 @@ func (r *runner) startJob(s *scope, job Job) {
 
 // announceJob reports the start of the runner's job, once it is certain that the runner exists.
 func (r *runner) announceJob(s *scope) {
-	exists := !r.adopted || r.instance.wasLive || r.instance.Exited || r.end.orphan && r.inquiry.rounds > 0
+	exists := !r.adopted || r.instance.wasLive || r.instance.Exited || r.cutOff(s) || r.end.orphan && r.inquiry.rounds > 0
 	if log := &r.jobs; log.unannounced && log.open && exists {
 		log.unannounced = false
 		r.show(s)
@@ -106,8 +110,8 @@ func (r *runner) announceJob(s *scope) {
 
 func (r *runner) noteWork(s *scope) {
 	r.comeOnline(s)
-	if !r.jobs.any && !r.adopted {
-		r.backend.throttle.worked(r.createdAt)
+	if site := r.site(); site != nil && !r.jobs.any && !r.adopted {
+		site.worked(r.createdAt)
 	}
 	r.jobs.any, s.record.earlyEnds = true, 0
 }

@@ -19,11 +19,12 @@ type manager struct {
 	*world
 	planner *plan.Pool
 	spares  int
+	heed    func(*plan.Event)
 	inbox   []plan.Input
 	woken   bool
 	due     time.Time
-	// launches says of each under way whether it was cut off.
-	launches map[string]bool
+	// launches cuts off each that is under way.
+	launches map[string]func()
 }
 
 func newManager(w *world, account *plan.Account) *manager {
@@ -31,7 +32,7 @@ func newManager(w *world, account *plan.Account) *manager {
 		w.names++
 		return fmt.Sprint("r", w.names)
 	}
-	return &manager{world: w, launches: map[string]bool{}, planner: plan.New(plan.Config{NewName: newName, Seed: uint64(w.seq), Account: account})}
+	return &manager{world: w, launches: map[string]func(){}, planner: plan.New(plan.Config{NewName: newName, Seed: uint64(w.seq), Account: account})}
 }
 
 func (m *manager) post(input plan.Input) {
@@ -62,6 +63,7 @@ func (m *manager) pass() {
 	out := m.planner.Take()
 	for i := range out.Events {
 		m.checkEvent(m.world, &out.Events[i])
+		m.heed(&out.Events[i])
 	}
 	for i := range out.Actions {
 		m.begin(&out.Actions[i])
@@ -88,7 +90,9 @@ func (m *manager) begin(action *plan.Action) {
 		m.agent(name).listener = nil
 		return
 	case plan.CancelLaunch:
-		m.launches[name] = true
+		if cancel := m.launches[name]; cancel != nil {
+			cancel()
+		}
 		return
 	}
 	back, trouble := latency, m.failing[action.Op]
@@ -98,6 +102,11 @@ func (m *manager) begin(action *plan.Action) {
 	var fault *plan.Fault
 	if m.now.Before(trouble.until) {
 		fault = &plan.Fault{Err: errInjected, Temporary: true}
+	}
+	if m.needsDownBackend(action) {
+		if fault, trouble.after = (&plan.Fault{Err: errInjected, Temporary: true}), false; m.outage(action.Backend) == "hangs" {
+			back = time.Minute
+		}
 	}
 	if action.Op == plan.Launch {
 		m.after(latency, func() { m.launch(action, fault, trouble.after, back) })
@@ -113,6 +122,17 @@ func (m *manager) begin(action *plan.Action) {
 		}
 		m.after(back, func() { m.post(result) })
 	})
+}
+
+func (m *manager) needsDownBackend(action *plan.Action) bool {
+	switch action.Op {
+	case plan.Inspect:
+		return m.unreachable(action.Backend) || !action.Runner.Placed && m.unreachable(m.agent(action.Runner.Name).backend)
+	case plan.Launch, plan.ListInstances, plan.Stop, plan.StopAgain, plan.Remove:
+		return m.unreachable(action.Backend)
+	default:
+		return false
+	}
 }
 
 func failed(reply plan.Reply) plan.Input {
@@ -140,25 +160,43 @@ func (m *manager) launch(action *plan.Action, fault *plan.Fault, after bool, del
 	labels := action.Runner.Labels
 	a := &agent{
 		name: action.Runner.Name, backend: action.Backend, location: labels.Location, boundTo: labels.Job,
-		reusable: m.reusable && labels.Job == "", registered: true, excused: fault != nil || m.anyLie(),
+		reusable: m.reusable && labels.Job == "", registered: true, excused: fault != nil || m.anyLie() || m.outage(action.Backend) != "",
 	}
 	if m.agents = append(m.agents, a); m.sharesToken {
 		labels.Credential = m.token()
 	}
 	m.post(plan.Registered{Runner: a.name, Labels: labels})
+	result := plan.Launched{Reply: action.Reply(fault), Instance: plan.Instance{Phase: plan.PhaseGone}}
+	if m.unreachable(a.backend) {
+		result.Instance.Phase = plan.PhaseUnseen
+	}
+	m.launches[a.name] = func() {
+		delete(m.launches, a.name)
+		m.post(plan.Launched{Reply: action.Reply(&plan.Fault{Err: errInjected})})
+	}
 	m.after(delay, func() {
-		result := plan.Launched{Reply: action.Reply(fault), Instance: plan.Instance{Phase: plan.PhaseGone}}
-		if m.launches[a.name] {
-			result.Fault = &plan.Fault{Err: errInjected}
-		} else if m.manager == m && (fault == nil || after) {
-			boot := m.nextBoot
-			a.instance, m.nextBoot = plan.Instance{Name: a.name, Phase: plan.PhasePending, Labels: labels, CreatedAt: m.now}, ""
-			m.after(3*time.Second, func() { m.boot(a, boot) })
-			m.checkMax(m.world)
+		if m.launches[a.name] == nil {
+			return
+		}
+		if delete(m.launches, a.name); m.manager == m && (fault == nil || after) {
+			m.create(a, labels)
 			result.Instance = a.instance
 		}
 		m.post(result)
 	})
+}
+
+func (w *world) create(a *agent, labels plan.Labels) {
+	boot := w.nextBoot
+	a.instance, w.nextBoot = plan.Instance{Name: a.name, Phase: plan.PhasePending, Labels: labels, CreatedAt: w.now}, ""
+	if labels.Revision == "broken" {
+		boot = "crash"
+	}
+	if boot == "unschedulable" || w.outage(a.backend) == "full" {
+		boot, a.excused, a.instance.Problem = "unschedulable", true, &plan.Fault{Err: errInjected, NoRoom: true}
+	}
+	w.after(3*time.Second, func() { w.boot(a, boot) })
+	w.checkMax(w)
 }
 
 func (m *manager) perform(action *plan.Action) plan.Input {

@@ -1,6 +1,9 @@
 package plan
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // choice picks a runner's next step. It takes the first that is offered to it and
 // is not held back, and otherwise knows how long to wait.
@@ -33,6 +36,10 @@ func (c *choice) run() {
 	r := c.r
 	c.obey()
 	switch {
+	case r.cutOff(c.scope):
+		c.rideOut()
+	case r.launching() && len(c.Backends) > 1 && !r.steps.doubted && c.reached(r.steps.began.Add(launchPatience)):
+		r.backend.list.wanted, r.steps.doubted = true, true
 	case r.steps.acting:
 	case r.adopted && !c.polled && !r.ended() && (r.instance.Phase == PhaseUnseen || r.registration.presence == PresenceUnseen):
 	case r.instance.Phase == PhaseUnseen, r.instance.missing && !r.doomed():
@@ -56,6 +63,7 @@ func (c *choice) leave(reason Reason) {
 	}
 }
 
+// reached reports whether a deadline has passed, and otherwise has the runner looked at then.
 func (c *choice) reached(deadline time.Time) bool {
 	if c.now.Before(deadline) {
 		c.due = earliest(c.due, deadline)
@@ -74,8 +82,8 @@ func (c *choice) try(step Op) {
 	}
 }
 
-// confirmed reports whether a deadline has passed, on facts that are newer than it.
-func (c *choice) confirmed(deadline time.Time) bool {
+// confirm has the runner inspected once a deadline has passed, and reports whether that is done.
+func (c *choice) confirm(deadline time.Time) bool {
 	if !c.reached(deadline) {
 		return false
 	}
@@ -86,8 +94,14 @@ func (c *choice) confirmed(deadline time.Time) bool {
 	return true
 }
 
-// cleared holds an inquiry, and reports whether it has just proven that the runner has no job.
-func (c *choice) cleared() bool {
+// enforce is [choice.confirm] for a limit that kills, which a provider that
+// cannot be asked delays by no more than [lostGrace].
+func (c *choice) enforce(deadline time.Time) bool {
+	return c.r.steps.tries[Inspect] > 0 && c.reached(deadline.Add(lostGrace)) || c.confirm(deadline)
+}
+
+// inquire takes an inquiry one step further, and reports whether it has just proven that the runner has no job.
+func (c *choice) inquire() bool {
 	q := &c.r.inquiry
 	if c.done() || !c.reached(q.notBefore) {
 		return false
@@ -100,7 +114,7 @@ func (c *choice) cleared() bool {
 	switch {
 	case !c.demand.askedSince(q.opened):
 		q.inspected, c.awaitsDemand = 0, true
-	case q.inspected < q.opened:
+	case q.inspected < q.opened, c.now.Sub(q.answeredAt) > proofLife:
 		c.try(Inspect)
 	default:
 		doubt := c.r.objection(c.scope)
@@ -131,6 +145,32 @@ func (c *choice) obey() {
 	}
 }
 
+// rideOut is all that is done for a runner whose backend is down: one that never came
+// online is deregistered, so that another can take its place. The rest waits for the backend.
+func (c *choice) rideOut() {
+	r, d := c.r, &c.r.departure
+	if r.ended() && !r.adopted && !r.instance.wasLive && !r.end.released && !r.steps.acting {
+		c.tearDown() // It never reached its backend, so its job can go elsewhere.
+		return
+	}
+	if r.adopted || r.registration.wasOnline || r.doomed() || r.bound() && c.Provider.Follows {
+		return // A command's caller must not see it run twice.
+	}
+	if !d.stranded {
+		if !c.reached(r.strandsAt(c.scope)) {
+			return
+		}
+		// It is the backend that fails, and the pool says so.
+		d.stranded = true
+		if !r.failing() && r.leave(c.scope, ReasonUnplaced) {
+			d.harmless = true
+		}
+	}
+	if !r.steps.acting && !d.retired && !d.mustStop && !c.Provider.Drains && r.instance.Phase < PhaseRunning {
+		c.try(Retire)
+	}
+}
+
 // checkDeadlines heeds the limits that kill.
 func (c *choice) checkDeadlines() {
 	r := c.r
@@ -140,7 +180,7 @@ func (c *choice) checkDeadlines() {
 			c.condemn()
 		}
 		return
-	case killAt.IsZero() || !c.confirmed(killAt):
+	case killAt.IsZero() || !c.enforce(killAt):
 	case r.stopped():
 		c.leave(ReasonGraceOver)
 	default:
@@ -149,12 +189,12 @@ func (c *choice) checkDeadlines() {
 	switch {
 	case !r.busy() || c.JobTimeout == 0:
 	case !c.Reusable || r.jobs.current.ID != "":
-		if c.confirmed(r.jobs.since.Add(c.JobTimeout)) {
+		if c.enforce(r.jobs.since.Add(c.JobTimeout)) {
 			c.leave(ReasonJobTimeout)
 		}
 	case r.stopped():
 		// One job cannot be told from the next, but since the signal it can have had one only.
-		if c.confirmed(latest(r.departure.stoppedAt, r.jobs.since).Add(c.JobTimeout)) {
+		if c.enforce(latest(r.departure.stoppedAt, r.jobs.since).Add(c.JobTimeout)) {
 			c.leave(ReasonJobTimeout)
 		}
 	case !r.leaving() && c.reached(r.jobs.since.Add(c.JobTimeout)):
@@ -167,7 +207,7 @@ func (c *choice) checkHealth() {
 	r := c.r
 	v, stoppedAt := &r.registration, r.departure.stoppedAt
 	giveUp := func(deadline time.Time, reason Reason) {
-		if reason.outranks(r.departure.reason) && c.confirmed(deadline) {
+		if reason.outranks(r.departure.reason) && c.confirm(deadline) {
 			c.leave(reason)
 		}
 	}
@@ -192,6 +232,11 @@ func (c *choice) checkHealth() {
 		}
 	case v.presence == PresenceOffline:
 		giveUp(v.since.Add(lostGrace), ReasonLost)
+	case !v.wasOnline && !r.stopped() && cmp.Or(r.instance.Problem.obstacle(), r.testimony.Trouble) != nil && c.sites.offersOther(r.site()):
+		giveUp(r.createdAt.Add(min(c.FallbackAfter, c.StartTimeout)), ReasonUnplaced)
+		if site := r.site(); site != nil && r.departure.reason == ReasonUnplaced {
+			site.failed(c.scope, r, r.instance.Problem) // At once, or its replacement would go there too.
+		}
 	case !v.wasOnline && !r.stopped():
 		giveUp(r.createdAt.Add(c.StartTimeout), ReasonNeverOnline)
 	case r.bound() && !r.busy():
@@ -202,7 +247,7 @@ func (c *choice) checkHealth() {
 // checkFreshness replaces the stale runners whose leaving costs no spare. The others wait for their replacements.
 func (c *choice) checkFreshness() {
 	r := c.r
-	if r.outdated() && r.free() && !r.registration.wasOnline && r.registration.presence == PresencePending {
+	if r.site() == nil && r.free() && !r.registration.wasOnline && r.registration.presence == PresencePending {
 		c.leave(ReasonOutdated)
 	}
 	if c.MaxAge > 0 && r.replaceable(c.scope) {
@@ -228,7 +273,7 @@ func (c *choice) tend() {
 	}
 	// The inquiry asks after the job itself, and keeps the doubt in view.
 	if r.disputed() && !r.registration.dismissed && (r.moved(c.scope) || c.reached(r.registration.since.Add(doubtPatience))) {
-		c.cleared()
+		c.inquire()
 	}
 }
 
@@ -248,14 +293,14 @@ func (c *choice) depart() {
 		c.awaitExit()
 	case !dismissed && (working && !r.failing() || r.busy() && !drains):
 	case d.retired:
-		if !c.done() && (dismissed || c.cleared()) {
+		if !c.done() && (dismissed || c.inquire()) {
 			c.condemn()
 		}
 	case r.failing() && !r.concluded() && (d.retireTried || r.inquiry.doubt != NoDoubt):
 		c.try(Conclude)
 	case d.mustStop && (drains || !r.moved(c.scope)):
 		c.try(Stop)
-	case drains || dismissed || c.reached(r.steps.retryAt(Retire)) && c.cleared():
+	case drains || dismissed || c.reached(r.steps.retryAt(Retire)) && c.inquire():
 		c.try(Retire)
 	default:
 		c.retrying = c.retrying || r.steps.tries[Retire] > 0
@@ -271,15 +316,15 @@ func (c *choice) awaitExit() {
 	switch {
 	case r.busy():
 	case !v.wasOnline:
-		if c.reached(d.stoppedAt.Add(strangerGrace)) && c.cleared() {
+		if c.reached(d.stoppedAt.Add(strangerGrace)) && c.inquire() {
 			c.condemn()
 		}
 	case v.presence == PresenceAbsent:
-		if (r.moved(c.scope) || c.reached(latest(d.stoppedAt, v.since).Add(lostGrace))) && c.cleared() {
+		if (r.moved(c.scope) || c.reached(latest(d.stoppedAt, v.since).Add(lostGrace))) && c.inquire() {
 			c.condemn()
 		}
 	case v.presence == PresenceIdle:
-		if c.reached(latest(v.since.Add(exitPatience), latest(d.stoppedAt, d.againAt).Add(resignalAfter))) && c.cleared() {
+		if c.reached(latest(v.since.Add(exitPatience), latest(d.stoppedAt, d.againAt).Add(resignalAfter))) && c.inquire() {
 			c.try(StopAgain)
 		}
 	}

@@ -113,6 +113,10 @@ const (
 	LeftBehind
 	// Forgotten means that the planner no longer has Runner.
 	Forgotten
+	// Proven means that a runner with the pool's present settings has come online.
+	Proven
+	// Emptied means that nothing is left on the removed backend in Text, which the settings may now leave out.
+	Emptied
 	// Resized means that the pool now wants Want runners, for the reason in Text.
 	Resized
 )
@@ -153,11 +157,15 @@ const (
 type Runner struct {
 	Name string
 	// Backend means nothing unless Placed is set.
-	Backend  string
-	Placed   bool
-	Labels   Labels
-	Phase    Phase
-	Presence Presence
+	Backend string
+	Placed  bool
+	// Skipped says why it is on no earlier backend.
+	Skipped []Skipped
+	// RolledBack says that it is made with the last good settings, and CutOff that its backend is down.
+	RolledBack, CutOff bool
+	Labels             Labels
+	Phase              Phase
+	Presence           Presence
 	// State is empty for a runner that is not shown.
 	State  State
 	Reason Reason

@@ -8,6 +8,7 @@ type poll struct {
 	// running is the seq of the read under way, and wanted asks for another at once.
 	running uint64
 	wanted  bool
+	began   time.Time
 	// tried and good are the seqs at which the latest finished and the latest complete read began.
 	tried, good uint64
 	next        time.Time
@@ -23,7 +24,7 @@ func (p *poll) start(s *scope, op Op, backend string) {
 		s.wakeAt(p.next)
 	default:
 		s.act(Action{Op: op, Backend: backend})
-		p.running, p.wanted = s.seq, false
+		p.running, p.wanted, p.began = s.seq, false, s.now
 	}
 }
 

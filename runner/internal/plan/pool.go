@@ -39,7 +39,7 @@ type Pool struct {
 func New(config Config) *Pool {
 	return &Pool{
 		scope:  scope{jitter: rand.New(rand.NewPCG(config.Seed, 0))},
-		roster: roster{byName: map[string]*runner{}, byJob: map[string]*runner{}},
+		roster: roster{byName: map[string]*runner{}, byJob: map[string]*runner{}, stepping: map[*backend]int{}},
 		sizer:  sizer{account: config.Account, newName: config.NewName},
 	}
 }
@@ -67,7 +67,8 @@ func (p *Pool) Step(now time.Time, input Input) {
 		p.watchFault, p.newsFault = in.Fault, nil
 	case BackendWatched:
 		if b := p.backends.named(in.Backend); b != nil {
-			b.watchFault = in.Fault
+			// With another backend to go to, it is worth knowing at once whether this one is down.
+			b.watchFault, b.list.wanted = in.Fault, b.list.wanted || in.Fault != nil && len(p.backends) > 1 && b.list.failures == 0
 		}
 	case Heard:
 		if r := ro.byName[in.Runner]; r != nil && !r.concluded() {
@@ -85,7 +86,7 @@ func (p *Pool) Step(now time.Time, input Input) {
 		}
 	case InstancesListed:
 		if b := p.backends.named(in.Backend); b != nil && b.list.finish(s, in.Reply) {
-			ro.seeInstances(s, b, in.Instances, in.Seq)
+			ro.seeInstances(s, p.backends, b, in.Instances, in.Seq)
 		}
 	case Registered:
 		r := ro.byName[in.Runner]
@@ -94,8 +95,8 @@ func (p *Pool) Step(now time.Time, input Input) {
 	case Launched:
 		ro.complete(s, in, in.Reply)
 	case Inspected:
-		if r := ro.byName[in.Runner]; r.backend == nil && in.Instance.Name != "" {
-			r.backend = p.backends.named(in.Backend)
+		if r, b := ro.byName[in.Runner], p.backends.named(in.Backend); r.backend == nil && b != nil && in.Instance.Name != "" {
+			r.moveTo(p.backends.home(b, &in.Instance))
 		}
 		ro.complete(s, in, in.Reply)
 	case Retired:
@@ -116,14 +117,18 @@ func (p *Pool) configure(settings Settings) {
 	if settings.Provider.Location != s.Provider.Location {
 		s.demand, p.registrations = demandView{}, poll{}
 		for _, b := range p.backends {
-			b.throttle = throttle{}
+			b.current.throttle = throttle{}
 		}
 	}
-	revised := !slices.EqualFunc(s.Backends, settings.Backends, func(a, b Backend) bool { return a.Revision == b.Revision })
+	revised := !slices.Equal(s.revisions(), settings.revisions())
 	s.Settings, p.backends = settings, p.backends.configure(settings.Backends)
 	if revised {
-		s.proven = slices.ContainsFunc(p.roster.runners, (*runner).proves)
+		s.proven = false
 	}
+	if s.proven = s.proven || slices.ContainsFunc(p.roster.runners, (*runner).proves); s.proven {
+		s.emit(Event{Kind: Proven})
+	}
+	s.unitCost = p.backends.cost()
 	s.demand.poll.wanted, p.registrations.wanted, p.directedAt, p.sizer.fresh = true, true, s.tick(), false
 	p.roster.touchAll()
 }
@@ -165,7 +170,7 @@ func (p *Pool) hearFromBackend(news BackendNews) {
 	for i := range news.Instances {
 		if r := p.roster.byName[news.Instances[i].Name]; r != nil {
 			if r.backend == nil {
-				r.backend = b
+				r.moveTo(p.backends.home(b, &news.Instances[i]))
 			}
 			r.hearOfInstance(&p.scope, news.Instances[i])
 			p.roster.touch(r)
@@ -179,7 +184,7 @@ func (p *Pool) Survey(now time.Time) (scaling.Snapshot, bool) {
 	s := &p.scope
 	s.now, s.due = now, time.Time{}
 	p.advance()
-	return p.sizer.survey(s, &p.roster), p.backends.listed() != 0 && s.demand.seq != 0
+	return p.sizer.survey(s, &p.roster), p.backends.counted(&p.registrations) && s.demand.seq != 0
 }
 
 // Plan sizes the pool by the scaler's answer, if it has had one since the survey.
@@ -187,8 +192,8 @@ func (p *Pool) Survey(now time.Time) (scaling.Snapshot, bool) {
 func (p *Pool) Plan(now time.Time) (due time.Time) {
 	s, ro := &p.scope, &p.roster
 	s.now = now
-	if p.backends.listed() != 0 {
-		p.sizer.resize(s, ro, p.backends, !p.sweeper.clearing)
+	if p.backends.counted(&p.registrations) {
+		p.sizer.resize(s, ro, !p.sweeper.clearing)
 	}
 	p.advance()
 
@@ -201,8 +206,14 @@ func (p *Pool) Plan(now time.Time) (due time.Time) {
 	s.ends.expire(s, p.empty())
 	p.sweeper.start(s, p.backends.listed(), p.unsettled(), p.empty(), ro.runners)
 	for _, b := range p.backends {
+		if b.Removed && b.runners == 0 && (b.LastGood == "" || s.proven) {
+			if b.list.refresh(b.emptyAt); b.list.good > b.emptyAt {
+				s.emit(Event{Kind: Emptied, Text: b.Name})
+			}
+		}
 		b.list.start(s, ListInstances, b.Name)
 	}
+	p.backends.review(s) // A list that has just begun has a deadline.
 	s.demand.poll.start(s, ReadDemand, "")
 	p.registrations.start(s, ListRegistrations, "")
 	return earliest(s.due, ro.due)
@@ -210,12 +221,16 @@ func (p *Pool) Plan(now time.Time) (due time.Time) {
 
 func (p *Pool) advance() {
 	s := &p.scope
+	if p.backends.review(s) {
+		p.roster.touchAll()
+	}
 	s.polled, s.credential = p.backends.tried() && p.registrations.tried != 0, s.demand.Credential
 	for again := true; again; again = s.conditions != p.applied {
 		if s.conditions != p.applied {
 			p.applied = s.conditions
 			p.roster.touchAll()
 		}
+		s.sites = p.backends.sites(s, s.sites[:0])
 		p.roster.advance(s)
 	}
 }

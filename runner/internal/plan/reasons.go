@@ -21,6 +21,7 @@ const (
 	ReasonUseless
 	ReasonLongJob
 	ReasonNeverOnline
+	ReasonUnplaced
 	ReasonLost
 	ReasonBroken
 	ReasonJobTimeout
@@ -59,6 +60,7 @@ var reasons = [...]terms{
 	ReasonUseless:       {text: "it can get no further job", whilePaused: true, yields: true},
 	ReasonLongJob:       {text: "it has been busy for longer than the job time limit", whilePaused: true},
 	ReasonNeverOnline:   {text: "it missed its start deadline", fails: true, whilePaused: true, yields: true},
+	ReasonUnplaced:      {text: "it cannot start there, and another place is tried", fails: true, whilePaused: true, yields: true},
 	ReasonLost:          {text: "it lost its connection", fails: true, whilePaused: true, yields: true},
 	ReasonBroken:        {text: "its backend sees a fault", fails: true, whilePaused: true, yields: true},
 	ReasonJobTimeout:    {text: "its job is over the time limit", kills: true, fails: true, whilePaused: true},

@@ -5,15 +5,15 @@ import (
 	"time"
 )
 
-// maxSteps bounds the steps under way in one pool, launches apart.
+// maxSteps bounds the steps under way on one backend, launches apart.
 const maxSteps = 128
 
 // place is a runner's entry in the [roster].
 type place struct {
 	state    State
 	standing standing
-	// countedAt is the backend in whose tally the standing is.
-	countedAt *backend
+	// countedAt is the backend in whose tally the standing is, and steppingOn that whose limit its step counts toward.
+	countedAt, steppingOn *backend
 	// due is when the runner must be looked at again, and lingersAt when it will be slow to leave.
 	due, lingersAt                  time.Time
 	queued, awaitsDemand, forgotten bool
@@ -29,9 +29,10 @@ type roster struct {
 	byJob   map[string]*runner
 	removed tombstones
 
-	// changed awaits the next advance, stalled a free place among the steps, and inquiring the provider's totals.
-	changed, stalled, inquiring []*runner
-	stepping, launching         int
+	// changed awaits the next advance, deferred a free place among the steps, and inquiring the provider's totals.
+	changed, deferred, inquiring []*runner
+	stepping                     map[*backend]int
+	launching                    int
 	// due is no later than any runner's.
 	due time.Time
 	// settledAt is the seq at which a runner was last forgotten.
@@ -103,8 +104,8 @@ func (ro *roster) touchDue(now time.Time) {
 // advance takes each runner that has changed, or whose time has come, as far as it can go.
 func (ro *roster) advance(s *scope) {
 	ro.touchDue(s.now)
-	queue := append(ro.stalled, ro.changed...)
-	ro.stalled, ro.changed = nil, nil
+	queue := append(ro.deferred, ro.changed...)
+	ro.deferred, ro.changed = nil, nil
 	queue = slices.DeleteFunc(queue, func(r *runner) bool { return r.place.forgotten })
 	// All are counted first, since the totals are weighed against the sums.
 	for _, r := range queue {
@@ -133,11 +134,12 @@ func (ro *roster) advanceOne(s *scope, r *runner) {
 		if !r.steps.acting && !c.retrying {
 			ro.unstick(r)
 		}
-	case ro.stepping < maxSteps:
-		ro.stepping++
+	case ro.stepping[r.backend] < maxSteps:
+		r.place.steppingOn = r.backend
+		ro.stepping[r.backend]++
 		r.begin(s, c.step)
 	default:
-		r.place.queued, ro.stalled = true, append(ro.stalled, r)
+		r.place.queued, ro.deferred = true, append(ro.deferred, r)
 	}
 	if c.awaitsDemand && !r.place.awaitsDemand {
 		r.place.awaitsDemand, ro.inquiring = true, append(ro.inquiring, r)
@@ -147,7 +149,10 @@ func (ro *roster) advanceOne(s *scope, r *runner) {
 	ro.due = earliest(ro.due, r.place.due)
 	ro.recount(s, r, st)
 	r.show(s)
-	s.proven = s.proven || r.proves()
+	if !s.proven && r.proves() {
+		s.proven = true
+		s.emit(Event{Kind: Proven})
+	}
 }
 
 // proves reports whether it shows that the pool's present settings work.
@@ -164,11 +169,17 @@ func (ro *roster) recount(s *scope, r *runner, st standing) {
 		if r.backend != nil {
 			r.backend.tally.add(st, 1)
 		}
+		if p.standing.startingAt != nil {
+			p.standing.startingAt.starting--
+		}
+		if st.startingAt != nil {
+			st.startingAt.starting++
+		}
 		p.standing, p.countedAt = st, r.backend
 	}
 	// A bound job gets no second runner until its provider has heard of the first one's end.
 	job := r.instance.Labels.Job
-	if covers := !r.end.released && (st.class != classNone || r.ended()); covers && job != "" {
+	if covers := !r.end.released && (st.class != classNone || r.ended() && !r.cutOff(s)); covers && job != "" {
 		if other := ro.byJob[job]; other == nil || other.doomed() {
 			ro.byJob[job] = r
 		}
@@ -187,6 +198,10 @@ func (ro *roster) forget(s *scope, r *runner) {
 		r.enter(s, StateGone)
 		ro.settledAt = s.tick()
 	}
+	if r.backend != nil {
+		r.backend.emptyAt = s.tick()
+	}
+	r.moveTo(nil)
 	s.emit(Event{Kind: Forgotten, Runner: Runner{Name: r.name}})
 }
 
@@ -199,7 +214,7 @@ func (ro *roster) complete(s *scope, input Input, reply Reply) {
 		ro.launching--
 		return
 	}
-	ro.stepping--
+	ro.stepping[r.place.steppingOn]--
 	if reply.Fault == nil {
 		ro.unstick(r)
 	} else if r.steps.tries[reply.Op] >= 3 || !reply.Fault.Temporary {
@@ -216,12 +231,12 @@ func (ro *roster) unstick(r *runner) {
 // trusts reports whether a list that began at seq can be newer than all else that is known of r.
 func trusts(r *runner, seq uint64) bool { return seq > r.steps.touched && !r.steps.acting }
 
-func (ro *roster) seeInstances(s *scope, b *backend, instances []Instance, seq uint64) {
+func (ro *roster) seeInstances(s *scope, bs backends, b *backend, instances []Instance, seq uint64) {
 	listed := make(map[*runner]bool, len(instances))
 	for i := range instances {
 		if r := ro.adopt(s, instances[i].Name, seq); r != nil {
-			if listed[r] = true; r.backend == nil {
-				r.backend = b
+			if listed[r] = true; r.backend == nil || r.backend.Removed && !b.Removed && !r.steps.acting {
+				r.moveTo(bs.home(b, &instances[i]))
 			}
 			r.hearOfInstance(s, instances[i])
 			ro.touch(r)

@@ -14,6 +14,9 @@ type runner struct {
 	adopted bool
 	// relisted marks a name that was removed and then listed again, most likely by a stale list.
 	relisted bool
+	// probe says that it was started to try a failing site, and is not counted on. skipped says why it is at no earlier one.
+	probe   bool
+	skipped []Skipped
 	// createdAt is on our own clock, unless the runner was adopted.
 	createdAt time.Time
 
@@ -24,7 +27,7 @@ type runner struct {
 
 	departure departure
 	inquiry   inquiry
-	end       ending
+	end       teardown
 	steps     stepLog
 	place     place
 }
@@ -43,12 +46,16 @@ type departure struct {
 	stoppedAt, againAt time.Time
 	// condemned says that it may be killed: it is proven to have no job, or its reason kills.
 	condemned bool
-	// harmless says that an abort found it with no sign of a job.
+	// ordered says that its user has told it to drain, which outlasts any other reason.
+	ordered bool
+	// stranded says that its backend went down before it came online.
+	stranded bool
+	// harmless says that its reason is no failure after all: an abort found no sign of a job, or it is stranded.
 	harmless bool
 }
 
-// ending is how far the last steps of a runner have come.
-type ending struct {
+// teardown is how far the last steps of a runner have come.
+type teardown struct {
 	// orphan says that it is a remnant, of which no instance was ever seen.
 	orphan      bool
 	concludedAt time.Time
@@ -87,7 +94,41 @@ func (r *runner) free() bool {
 }
 
 func (r *runner) outdated() bool {
-	return r.backend != nil && r.instance.Labels.Revision != r.backend.Revision
+	return r.backend != nil && r.site() != &r.backend.current
+}
+
+// site returns where it was made, if runners still are.
+func (r *runner) site() *site {
+	if r.backend == nil {
+		return nil
+	}
+	return r.backend.siteOf(r.instance.Labels.Revision)
+}
+
+// cutOff reports whether it is, or may be, on a backend that is down.
+func (r *runner) cutOff(s *scope) bool {
+	return r.backend == nil && s.anyDown && !r.ended() || r.backend != nil && r.backend.down
+}
+
+// strandsAt returns how long a runner whose backend is down is given to come online all the same.
+func (r *runner) strandsAt(s *scope) time.Time {
+	switch {
+	case r.instance.wasLive:
+		return r.createdAt.Add(s.FallbackAfter)
+	case r.launching():
+		return r.createdAt.Add(launchPatience)
+	default:
+		return r.createdAt
+	}
+}
+
+func (r *runner) moveTo(b *backend) {
+	if r.backend != nil {
+		r.backend.runners--
+	}
+	if r.backend = b; b != nil {
+		b.runners++
+	}
 }
 
 func (r *runner) grace(s *scope) time.Duration {
@@ -105,7 +146,7 @@ func (r *runner) replaceable(s *scope) bool {
 func (r *runner) staleness(s *scope) Reason {
 	credential := r.instance.Labels.Credential
 	switch {
-	case s.mode != Active || !r.replaceable(s):
+	case s.mode != Active || !r.replaceable(s) || r.cutOff(s):
 		return Staying
 	case r.outdated():
 		return ReasonOutdated
@@ -122,6 +163,7 @@ func (r *runner) staleness(s *scope) Reason {
 // Only this and [runner.stay] change that.
 func (r *runner) leave(s *scope, reason Reason) bool {
 	d := &r.departure
+	d.ordered = d.ordered || reason == ReasonOrdered
 	if !reason.outranks(d.reason) || !reason.appliesIn(s.mode) || r.ended() {
 		return false
 	}
@@ -145,8 +187,10 @@ func (r *runner) stay() {
 		return
 	}
 	d.condemned, d.retireTried = false, false
-	r.end, r.inquiry = ending{}, inquiry{}
+	r.end, r.inquiry = teardown{}, inquiry{}
 	switch {
+	case d.ordered:
+		d.reason = ReasonOrdered
 	case !reasons[d.reason].yields:
 	case r.stopped() && d.reason.fails():
 		d.reason = ReasonStopped
@@ -159,6 +203,7 @@ func (r *runner) stay() {
 
 func (r *runner) view(s *scope) Runner {
 	view := Runner{
+		Skipped: r.skipped, RolledBack: r.backend != nil && r.site() == &r.backend.lastGood, CutOff: r.cutOff(s),
 		Name: r.name, Labels: r.instance.Labels, Phase: r.instance.Phase, Presence: r.registration.presence,
 		State: r.place.state, Reason: r.departure.reason, Doubt: r.place.standing.doubt,
 		StoppedAt: r.departure.stoppedAt, KillAt: r.killAt(s), StartFault: r.steps.startFault,
@@ -177,15 +222,15 @@ func (r *runner) view(s *scope) Runner {
 func (r *runner) show(s *scope) {
 	var state State
 	switch shown := r.place.state; {
-	case r.relisted, r.adopted && r.instance.Phase == PhaseUnseen:
+	case r.relisted, r.adopted && r.instance.Phase == PhaseUnseen && !r.cutOff(s):
 		return
 	case r.end.failed:
 		state = StateFailed
 	case r.concluded(), r.end.orphan && !r.busy():
 		state = StateRemoving
-	case (r.ended() || r.failing()) && shown != "" && !r.busy():
+	case (r.ended() || r.failing()) && shown != "" && !r.busy() && !r.cutOff(s):
 		return // It is not yet known whether it failed.
-	case r.leaving() && (!r.failing() || shown == StateDraining):
+	case r.leaving() && (!r.failing() || shown == StateDraining || r.cutOff(s)):
 		state = StateDraining
 	case r.busy():
 		state = StateBusy

@@ -19,9 +19,12 @@ type scope struct {
 	Settings
 	conditions
 	demand demandView
-	tally  tally
-	ends   lateEnds
-	record trackRecord
+	sites  sites
+	// unitCost is the most that one new runner takes from a budget.
+	unitCost Amount
+	tally    tally
+	ends     lateEnds
+	record   trackRecord
 }
 
 // conditions are the states of a pool that bear on each of its runners.
@@ -31,6 +34,8 @@ type conditions struct {
 	polled bool
 	// proven says that a runner with the pool's present settings has come online.
 	proven bool
+	// anyDown says that some backend cannot be reached, while another may be.
+	anyDown bool
 	// credential is the ID of the current shared credential.
 	credential string
 }

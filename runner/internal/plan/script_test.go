@@ -1,7 +1,9 @@
 package plan_test
 
 import (
+	"cmp"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,17 +59,21 @@ type stage struct {
 	world
 	settings plan.Settings
 	spares   int
-	mode     plan.Mode
-	ledger   plan.Ledger
-	account  *plan.Account
+	// image is that of new runners, and good the last that was proven, if the pool rolls back.
+	image, good string
+	rollsBack   bool
+	mode        plan.Mode
+	ledger      plan.Ledger
+	account     *plan.Account
 }
 
 // play runs a script, lets the world calm down, drains the pool, and returns the transcript and the broken promises.
 func play(lines []string, recording bool) (transcript string, violations []string) {
 	s := &stage{settings: plan.Settings{
 		Max: 3, StartTimeout: 2 * time.Minute, IdleTimeout: time.Minute, StopGrace: 20 * time.Minute, PollInterval: 30 * time.Second, Weight: 1,
-		Backends: []plan.Backend{{Revision: "v1", Cost: plan.AmountOf(1, 0, 0), HasLogs: true}},
-	}}
+		FallbackAfter: 10 * time.Second, Backends: []plan.Backend{{}},
+	}, image: "v1"}
+	s.outages = map[string]outage{}
 	s.now, s.recording, s.longest, s.doubts = epoch, recording, 20*time.Minute, map[string]plan.Doubt{}
 	s.account = s.ledger.Open("pool", func() {
 		if s.manager != nil {
@@ -95,6 +101,9 @@ func (s *stage) finish() {
 	hidden := !s.lies[lieOmits].IsZero()
 	s.lies, s.failing, s.slow, s.nextBoot, s.losesSignal = [lieKinds]time.Time{}, [plan.Sweep + 1]trouble{}, [plan.Sweep + 1]trouble{}, "", false
 	s.ledger.SetBudgets(nil)
+	if clear(s.outages); s.image == "broken" {
+		s.configure([]string{"image=mended"})
+	}
 	if s.manager == nil {
 		s.do("start", nil)
 	}
@@ -159,6 +168,7 @@ func (s *stage) do(command string, args []string) {
 	case "start":
 		s.forgetTerm()
 		s.manager = newManager(&s.world, s.account)
+		s.manager.heed = s.heed
 		s.configure(nil)
 		s.direct(s.mode)
 	case "crash":
@@ -184,6 +194,9 @@ func (s *stage) do(command string, args []string) {
 		s.failing[opNamed(args[0])] = trouble{until: s.now.Add(duration(args[1])), after: has("after")}
 	case "slow":
 		s.slow[opNamed(args[0])] = trouble{until: s.now.Add(duration(args[1])), delay: duration(args[2])}
+	case "outage":
+		s.outages[args[0]] = outage{kind: args[1], until: s.now.Add(duration(args[2]))}
+		s.excuseAll()
 	case "next-boot":
 		s.nextBoot = args[0]
 	case "lose-signal":
@@ -227,12 +240,21 @@ func (s *stage) configure(args []string) {
 		case "poll":
 			p.PollInterval = duration(value)
 		case "image":
-			p.Backends = slices.Clone(p.Backends)
-			for i := range p.Backends {
-				p.Backends[i].Revision = value
-			}
+			s.image = value
+		case "rollback":
+			s.rollsBack = true
+		case "backends":
+			s.list(strings.Split(value, ","))
 		default:
 			panic("no setting is called " + key)
+		}
+	}
+	p.Backends = slices.Clone(p.Backends)
+	for i := range p.Backends {
+		b := &p.Backends[i]
+		b.Location, b.Revision, b.LastGood, b.Cost, b.HasLogs = b.Name, s.image, "", plan.AmountOf(1, 0, 0), true
+		if s.rollsBack && s.good != s.image && !b.Removed {
+			b.LastGood, b.LastGoodCost = s.good, b.Cost
 		}
 	}
 	p.Provider = plan.Provider{
@@ -244,6 +266,34 @@ func (s *stage) configure(args []string) {
 	if s.manager != nil {
 		s.manager.spares = s.spares
 		s.manager.post(plan.Configured{Settings: *p})
+	}
+}
+
+// list gives the pool its backends, each NAME or NAME:MAX. Those left out stay until they are empty.
+func (s *stage) list(entries []string) {
+	var backends []plan.Backend
+	for _, entry := range entries {
+		name, most, _ := strings.Cut(entry, ":")
+		backends = append(backends, plan.Backend{Name: name, Max: number(cmp.Or(most, "0"))})
+	}
+	for _, old := range s.settings.Backends {
+		if old.Removed = true; old.Name != "" && !slices.ContainsFunc(backends, func(b plan.Backend) bool { return b.Name == old.Name }) {
+			backends = append(backends, old)
+		}
+	}
+	s.settings.Backends = backends
+}
+
+func (s *stage) heed(event *plan.Event) {
+	switch event.Kind {
+	case plan.Proven:
+		if s.image != "broken" {
+			s.good = s.image
+		}
+	case plan.Emptied:
+		s.note("backend %s is empty", event.Text)
+		s.settings.Backends = slices.DeleteFunc(slices.Clone(s.settings.Backends), func(b plan.Backend) bool { return b.Removed && b.Name == event.Text })
+		s.configure(nil)
 	}
 }
 
@@ -261,6 +311,9 @@ func (s *stage) doTo(a *agent, command string) {
 	if a.instance.Phase != plan.PhaseRunning {
 		return
 	}
+	if command == "withdraw" && a.lastJob != nil {
+		return
+	}
 	a.excused = true
 	switch command {
 	case "silence":
@@ -273,6 +326,8 @@ func (s *stage) doTo(a *agent, command string) {
 		a.instance = plan.Instance{}
 	case "break":
 		a.instance.Problem = &plan.Fault{Err: errInjected}
+	case "withdraw":
+		s.publish(plan.ProviderNews{Outcomes: []plan.Outcome{{Runner: a.name, Job: plan.Job{ID: fmt.Sprint("w", s.seq)}, Result: plan.Cancelled}}})
 	case "dismiss":
 		a.dismissed = true
 	case "disconnect", "deregister":

@@ -12,6 +12,8 @@ type Settings struct {
 	Reusable bool
 
 	StartTimeout, IdleTimeout, JobTimeout, MaxAge, StopGrace, KeepFailed time.Duration
+	// FallbackAfter is how long a backend may leave a call unanswered, or a runner unplaced, before the next is tried.
+	FallbackAfter time.Duration
 	// PollInterval is the time between the full reads that repair lost news.
 	PollInterval time.Duration
 
@@ -23,6 +25,16 @@ type Settings struct {
 	Provider Provider
 	// Backends are in the order in which they are tried.
 	Backends []Backend
+}
+
+// revisions identifies what new runners are started with, and where.
+func (s *Settings) revisions() (all []string) {
+	for _, b := range s.Backends {
+		if !b.Removed {
+			all = append(all, b.Location, b.Revision)
+		}
+	}
+	return all
 }
 
 // metadataFor returns the pool's metadata, with the job's laid over it.
@@ -62,7 +74,14 @@ type Backend struct {
 	// Revision identifies what a runner is started with here.
 	Revision string
 	// Cost is what one such runner takes from a budget.
-	Cost               Amount
+	Cost Amount
+	// LastGood is the revision to roll back to, if there is one, and LastGoodCost its cost.
+	LastGood     string
+	LastGoodCost Amount
+	// Max, if not zero, is the most runners here.
+	Max int
+	// Removed says that it is no longer in the pool's list, and is kept only until it is empty.
+	Removed            bool
 	MarksBusy, HasLogs bool
 }
 

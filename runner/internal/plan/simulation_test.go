@@ -90,7 +90,9 @@ func history(seed uint64) []string {
 	provider := noOutput + hidesBusy + d.maybe(20, "hides-jobs") + d.maybe(20, "no-news") + d.maybe(20, "no-judge") + d.maybe(40, "on-pods")
 	pool := fmt.Sprintf("pool max=%d spares=%d", 1+d.IntN(4), d.IntN(3)) +
 		d.maybe(85, "poll=3m") + d.maybe(25, "job-timeout=4m") + d.maybe(15, "max-age=3m") + d.maybe(15, "grace=2m") + d.maybe(20, "finish-hook")
-	lies, harms := []string{"news-lost", "news-late"}, []string{"kill", "vanish", "disconnect", "deregister", "break"}
+	several := d.maybe(35, "backends="+d.pick("a,b", "a:1,b", "a:1,b:2,c"))
+	pool += several + d.maybe(25, "rollback")
+	lies, harms := []string{"news-lost", "news-late"}, []string{"kill", "vanish", "disconnect", "deregister", "break", "withdraw"}
 	switch {
 	case terraform:
 		provider, pool = "terraform"+provider+d.maybe(30, "shared-token"), pool+d.maybe(60, "reusable")
@@ -119,6 +121,9 @@ func history(seed uint64) []string {
 	for range 4 + d.IntN(12) {
 		runner, span := fmt.Sprint("r", 1+d.IntN(4)), d.pick("2s", "40s", "3m", "6m")
 		switch roll := d.IntN(100); {
+		case roll < 10 && several != "":
+			add("%s", d.pick("pool backends="+d.pick("b", "b,a", "a:2,c"), "outage "+d.pick("a", "a", "b")+" "+d.pick("refuses", "hangs", "full")+" "+span,
+				"outage a "+d.pick("refuses", "hangs", "full")+" "+span))
 		case roll < 30:
 			add("queue %s%s", d.pick("2s", "50s", "3m", "7m"), d.maybe(5, "bound"))
 		case roll < 44:
@@ -139,7 +144,7 @@ func history(seed uint64) []string {
 		case roll < 71:
 			add("abort")
 		case roll < 78:
-			add("%s", d.pick("rotate", "pool image="+d.pick("v1", "v2"), fmt.Sprint("pool max=", 1+d.IntN(4)), "pool spares=0", "budget "+d.pick("1", "2")))
+			add("%s", d.pick("rotate", "pool image="+d.pick("v1", "v2", "broken"), fmt.Sprint("pool max=", 1+d.IntN(4)), "pool spares=0", "budget "+d.pick("1", "2")))
 		case roll < 84:
 			add("%s", d.pick("lose-signal", "next-boot "+d.pick("crash", "deaf", "unreachable", "unschedulable")))
 		default:

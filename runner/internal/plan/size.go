@@ -53,12 +53,12 @@ func estimate(t *tally, demand Demand, bound boundJobs) Load {
 	busy, running := t.of(classBusy), demand.Running+bound.running
 	unseen := max(0, running-busy)
 	onIdle := min(unseen, t.of(classIdle))
-	onStarting := min(unseen-onIdle, t.of(classStarting))
+	onStarting := min(unseen-onIdle, t.of(classStarting)-t.probes)
 	return Load{
 		Waiting:  max(0, demand.Waiting-max(0, busy-t.disputed-running)) + bound.covered + bound.uncovered,
 		Busy:     busy + onIdle + onStarting,
 		Idle:     t.of(classIdle) - onIdle,
-		Starting: t.of(classStarting) - onStarting + bound.covered,
+		Starting: t.of(classStarting) - t.probes - onStarting + bound.covered,
 	}
 }
 
@@ -142,7 +142,10 @@ func (z *sizer) makeWish(s *scope) starts {
 		return wish
 	}
 	lacking := z.want - z.load.Supply() - wish.bound
-	if !z.onTrial(s) || s.tally.trials == 0 && wish.bound == 0 && lacking == 0 {
+	switch next := s.sites.working(s); {
+	case z.onTrial(s) && next != nil && next.rollsBack:
+		s.sites.skip(s, next) // The trial is left to a probe.
+	case !z.onTrial(s), s.tally.trials == 0 && wish.bound == 0 && lacking == 0:
 		lacking += z.stale(s)
 	}
 	wish.unbound = max(0, lacking)
@@ -150,32 +153,48 @@ func (z *sizer) makeWish(s *scope) starts {
 }
 
 // resize acts on the latest decision. mayStart is false while a start would be harmed.
-func (z *sizer) resize(s *scope, ro *roster, bs backends, mayStart bool) {
+func (z *sizer) resize(s *scope, ro *roster, mayStart bool) {
 	z.wish = starts{}
-	allowed := 0
-	if z.fresh && s.mode == Active && mayStart {
+	allowed, mayStart := 0, mayStart && z.fresh && s.mode == Active
+	if mayStart {
 		z.wish = z.makeWish(s)
 	}
-	if z.wish.total() > 0 {
-		room := z.room(s)
-		if z.wish.bound > 0 {
-			room = max(0, s.Max-s.tally.slots())
-		}
-		allowed = min(z.wish.total(), room, bs.allow(s))
+	room := z.room(s)
+	if z.wish.bound > 0 {
+		room = max(0, s.Max-s.tally.slots())
 	}
-	grant := z.drawOnBudget(s, bs, allowed, min(allowed, maxLaunches-ro.launching))
+	if z.wish.total() > 0 {
+		allowed = min(z.wish.total(), room, s.sites.allow(s))
+	}
+	// A probe comes on top of what the jobs need, so that none waits for it.
+	probed, overdue := s.sites.toProbe(s)
+	extra := 0
+	if probed != nil && mayStart && !s.Provider.BoundOnly && s.tally.slots()+allowed < s.Max && !z.decision.Capped {
+		extra = 1
+	}
+	ready := min(allowed, maxLaunches-ro.launching)
+	grant := z.drawOnBudget(s, allowed+extra, ready+extra)
+	z.overBudget = grant.Starts < ready
 	for i := range grant.Starts {
-		b, job := bs.first(s.now), BoundJob{}
-		if i < z.wish.bound {
-			job = z.nextBound(&b.throttle)
+		site, job := s.sites.next(s), BoundJob{}
+		if i == ready || i == ready-1 && overdue && grant.Starts == ready {
+			site = probed
 		}
-		z.launch(s, ro, b, job)
+		if site == nil || site.allows(s) == 0 {
+			break
+		}
+		if i < min(z.wish.bound, ready) {
+			job = z.nextBound(&site.throttle)
+		}
+		z.launch(s, ro, site, job, i == ready)
 	}
 	if s.polled {
 		z.shrink(s, ro, grant.Share)
 	}
-	if grant.Starts == 0 && z.wish.total() > 0 && (z.room(s) == 0 || z.overBudget) && bs.first(s.now) != nil {
-		z.makeRoom(s, ro, bs.first(s.now))
+	if next := s.sites.next(s); grant.Starts == 0 && z.wish.total() > 0 && (z.room(s) == 0 || z.overBudget) && next != nil {
+		z.makeRoom(s, ro, next)
+	} else if z.wish.total() > 0 && !slices.ContainsFunc(s.sites, func(t *site) bool { return t.obstacle() != ObstacleFull }) {
+		z.makeRoom(s, ro, s.sites[0])
 	}
 }
 
@@ -192,16 +211,22 @@ func (z *sizer) nextBound(t *throttle) BoundJob {
 	return job
 }
 
-func (z *sizer) launch(s *scope, ro *roster, b *backend, job BoundJob) {
+func (z *sizer) launch(s *scope, ro *roster, site *site, job BoundJob, probe bool) {
+	b := site.backend
 	r := &runner{
-		name: z.newName(), backend: b, createdAt: s.now,
+		name: z.newName(), createdAt: s.now, probe: probe, skipped: s.sites.skip(s, site),
 		registration: registrationView{presence: PresencePending, since: s.now},
 		steps:        stepLog{acting: true, step: Launch, began: s.now, demandSeq: s.demand.seq},
 	}
-	r.instance.Labels = Labels{
-		Revision: b.Revision, Job: job.ID, StopGrace: s.StopGrace, Location: s.Provider.Location,
-		CPU: float64(b.Cost[MilliCPU]) / 1000, Memory: b.Cost[Memory], Metadata: s.metadataFor(job),
+	revision, cost := b.Revision, b.Cost
+	if site.rollsBack {
+		revision, cost = b.LastGood, b.LastGoodCost
 	}
+	r.instance.Labels = Labels{
+		Revision: revision, Job: job.ID, StopGrace: s.StopGrace, Location: s.Provider.Location, Backend: b.Name,
+		CPU: float64(cost[MilliCPU]) / 1000, Memory: cost[Memory], Metadata: s.metadataFor(job),
+	}
+	r.moveTo(b)
 	ro.add(r)
 	ro.launching++
 	st, _ := stand(s, r)
@@ -210,7 +235,7 @@ func (z *sizer) launch(s *scope, ro *roster, b *backend, job BoundJob) {
 }
 
 // drawOnBudget returns the pool's share, and how many of the ready starts may be made.
-func (z *sizer) drawOnBudget(s *scope, bs backends, allowed, ready int) Grant {
+func (z *sizer) drawOnBudget(s *scope, allowed, ready int) Grant {
 	load := z.load
 	// A pool claims only what it could start, so that a failing one hogs nothing.
 	want := max(load.Busy, min(load.Supply(), z.want))
@@ -218,11 +243,10 @@ func (z *sizer) drawOnBudget(s *scope, bs backends, allowed, ready int) Grant {
 		want = load.Supply() + allowed
 	}
 	grant := z.account.draw(s.now, Claim{
-		Priority: s.Priority, Weight: s.Weight, Cost: bs.cost(), Lingering: s.tally.lingering,
+		Priority: s.Priority, Weight: s.Weight, Cost: s.unitCost, Lingering: s.tally.lingering,
 		Supply: load.Supply(), Needed: min(want, load.Busy+load.Waiting), Want: want,
 		CanYield: s.Reusable && s.tally.of(classBusy) > 0 && s.tally.aboutToLeave() == 0,
 	}, s.tally.held, ready)
-	z.overBudget = grant.Starts < ready
 	s.wakeAt(grant.RetryAt)
 	return grant
 }
@@ -283,7 +307,7 @@ func leastUsefulFirst(s *scope, ro *roster) []*runner {
 			return 2
 		}
 	}
-	free := slices.DeleteFunc(slices.Clone(ro.runners), func(r *runner) bool { return !r.free() || r.moved(s) })
+	free := slices.DeleteFunc(slices.Clone(ro.runners), func(r *runner) bool { return !r.free() || r.moved(s) || r.cutOff(s) || r.place.standing.probe })
 	slices.SortStableFunc(free, func(a, b *runner) int {
 		return cmp.Or(worth(a)-worth(b), time.Time.Compare(a.registration.since, b.registration.since))
 	})
@@ -291,13 +315,13 @@ func leastUsefulFirst(s *scope, ro *roster) []*runner {
 }
 
 // makeRoom retires runners of a full pool, for starts that none of its runners can stand in for.
-func (z *sizer) makeRoom(s *scope, ro *roster, b *backend) {
+func (z *sizer) makeRoom(s *scope, ro *roster, next *site) {
 	isStale := func(r *runner) bool { return r.place.standing.stale }
 	switch {
 	case s.tally.aboutToLeave() > 0:
 	case z.wish.bound > 0 && z.load.Idle > s.demand.Waiting:
 		z.sendOldest(s, ro, 1, ReasonDisplaced, func(r *runner) bool { return !r.busy() })
-	case s.tally.trials > 0 || b.throttle.failures > 0:
+	case s.tally.trials > 0 || next.failures > 0 || next.rollsBack:
 	case z.onTrial(s):
 		if z.sendOldest(s, ro, 1, ReasonOutdated, isStale) == 0 {
 			z.sendOldest(s, ro, 1, ReasonOutdated, (*runner).outdated)

@@ -24,7 +24,8 @@ type stepLog struct {
 	// demandSeq is that of the figure on which it was launched.
 	demandSeq uint64
 
-	cancelled, marked, followed, listening bool
+	// doubted says that its slow launch has had its backend listed.
+	doubted, cancelled, marked, followed, listening bool
 }
 
 func (l *stepLog) retryAt(step Op) time.Time {
@@ -53,7 +54,7 @@ func (r *runner) begin(s *scope, step Op) {
 	switch step {
 	case Inspect:
 		action.Ask = Witnesses{
-			Registration: !r.departure.retired, Output: r.audible(s) && !r.busy() && !r.jobs.spent,
+			Registration: !r.departure.retired, Output: r.audible(s) && !r.busy() && !r.jobs.finished(),
 			Job: s.Provider.Judges && !r.moved(s) && r.inquiry.opened != 0 && (r.disputed() || r.jobs.open && !r.busy()),
 		}
 	case Retire:
@@ -91,7 +92,7 @@ func (r *runner) accompany(s *scope) (due time.Time) {
 		s.act(Action{Op: on, Backend: view.Backend, Runner: view})
 	}
 	toggle(&l.followed, s.Provider.Follows && r.instance.ran() && (l.followed && !r.end.released || !r.concluded()), Follow, Unfollow)
-	listen := r.instance.Phase == PhaseRunning && r.audible(s) && !r.doomed() && !r.jobs.any && !r.launching()
+	listen := r.instance.Phase == PhaseRunning && r.audible(s) && !r.doomed() && !r.jobs.any && !r.launching() && !r.cutOff(s)
 	if listen && r.registration.wasOnline {
 		// A runner that was started for a job takes it at once, and says so sooner than its provider.
 		due = r.registration.since.Add(listenAfterOnline)
@@ -101,11 +102,11 @@ func (r *runner) accompany(s *scope) (due time.Time) {
 		return due
 	}
 
-	unwanted := r.leaving() && (r.departure.condemned || r.registration.dismissed || !r.bound())
+	unwanted := r.leaving() && (r.departure.condemned || r.registration.dismissed || r.departure.stranded || !r.bound())
 	if !r.launching() || !unwanted {
 		return time.Time{}
 	}
-	if due = r.departure.since.Add(launchGrace); s.now.Before(due) {
+	if due = r.departure.since.Add(launchGrace); s.now.Before(due) && !r.departure.stranded {
 		return due
 	}
 	toggle(&l.cancelled, true, CancelLaunch, CancelLaunch)
@@ -146,6 +147,9 @@ func (r *runner) launched(s *scope, result Launched) {
 	if result.Instance.Phase != PhaseUnseen {
 		r.confirmInstance(s, result.Instance)
 	}
+	if result.Fault != nil && result.Fault.Temporary && len(s.Backends) > 1 {
+		r.backend.list.wanted = true // It may be down.
+	}
 	if result.Withdrawn {
 		r.end.skipReport(s.now)
 		r.end.removed = true
@@ -177,7 +181,7 @@ func (r *runner) inspected(s *scope, result Inspected) {
 		r.seeRegistration(s, result.Registration)
 	}
 	r.registration.unlistedAt = time.Time{}
-	q.inspected, q.inspectedAt, q.heard = result.Seq, r.steps.began, result.Testimony != nil
+	q.inspected, q.inspectedAt, q.answeredAt, q.heard = result.Seq, r.steps.began, s.now, result.Testimony != nil
 	switch {
 	case result.Op != AskProvider:
 	case r.holdsOn(s):
@@ -205,7 +209,7 @@ func (r *runner) retired(s *scope, answer Answer) {
 			r.inquiry.notBefore = s.now.Add(printLag)
 		}
 	case answer != AnswerBusy:
-	case r.jobs.spent:
+	case r.jobs.finished():
 		// The service may be slow to let go of the job that has ended.
 		r.registration.since = s.now
 		if !d.condemned {
@@ -250,7 +254,7 @@ func (r *runner) stepDone(s *scope, reply Reply) {
 		e.removed, r.departure.condemned = true, true
 		r.seeInstance(s, Instance{Phase: PhaseGone})
 		if r.backend != nil && r.instance.wasLive {
-			r.backend.throttle.madeRoom()
+			r.backend.current.madeRoom()
 		}
 	}
 }

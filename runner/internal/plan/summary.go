@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"iter"
+	"slices"
 	"time"
 )
 
@@ -37,28 +38,66 @@ type Summary struct {
 	Losses, EarlyEnds int
 	// Credential is the ID of the pool's shared credential, if it has one.
 	Credential string
+	// Serving is where the next runner goes, if some place has room and works.
+	Serving         *Serving
+	Proven, AnyDown bool
+}
+
+// Serving names a backend, and says whether it is used with the last good settings.
+type Serving struct {
+	Backend    string
+	RolledBack bool
+}
+
+// BackendSummary is the state of one of a pool's backends.
+type BackendSummary struct {
+	Backend
+	// Runners counts those that hold a slot there.
+	Runners  int
+	Obstacle Obstacle
+	// Fault is why its list fails, if it does, and RetryAt when a failing one is probed.
+	Fault   *Fault
+	RetryAt time.Time
+}
+
+// Backends yields the pool's backends, in order.
+func (p *Pool) Backends() iter.Seq[BackendSummary] {
+	return func(yield func(BackendSummary) bool) {
+		for _, b := range p.backends {
+			if !yield(BackendSummary{b.Backend, b.tally.slots(), b.current.obstacle(), b.list.fault, b.current.openAt}) {
+				return
+			}
+		}
+	}
 }
 
 // Summary returns the state of the pool. It changes nothing.
 func (p *Pool) Summary(now time.Time) Summary {
 	s, z := &p.scope, &p.sizer
 	sum := Summary{
-		Sized: p.backends.listed() != 0 && s.demand.seq != 0, Load: z.load, Want: z.want, WantReason: z.reason,
+		Sized: p.backends.counted(&p.registrations) && s.demand.seq != 0, Load: z.load, Want: z.want, WantReason: z.reason,
 		Wished: z.wish.total(), Full: s.tally.slots() >= s.Max, OverBudget: z.overBudget,
 		Runners: len(p.roster.runners), Working: s.tally.of(classIdle) + s.tally.of(classBusy),
-		Trials: s.tally.trials, Doubted: s.tally.doubted, Credential: s.demand.Credential,
+		Proven: s.proven, AnyDown: s.anyDown, Trials: s.tally.trials, Doubted: s.tally.doubted, Credential: s.demand.Credential,
 	}
 	if z.onTrial(s) {
 		sum.Outdated = s.tally.outdated
 	}
 	var listFault, watchFault *Fault
 	for _, b := range p.backends {
-		listFault, watchFault = cmp.Or(listFault, b.list.fault), cmp.Or(watchFault, b.watchFault)
-		t := &b.throttle
-		if t.failures > sum.FailedStarts && (t.recent(now) || sum.Wished > 0 || b.tally.trials > 0) {
-			sum.FailedStarts, sum.RetryAt, sum.LaunchFails = t.failures, t.openAt, t.launchFault != nil
+		if !b.down {
+			listFault, watchFault = cmp.Or(listFault, b.list.fault), cmp.Or(watchFault, b.watchFault)
 		}
 	}
+	for _, t := range s.sites {
+		if t.failures > sum.FailedStarts && (t.recent(now) || sum.Wished > 0 || t.starting > 0) {
+			sum.FailedStarts, sum.RetryAt, sum.LaunchFails = t.failures, t.openAt, t.launchFault != nil
+		}
+		if obstacle := t.obstacle(); obstacle == NoObstacle && sum.Serving == nil && s.sites.usable(t) {
+			sum.Serving = &Serving{Backend: t.backend.Name, RolledBack: t.rollsBack}
+		}
+	}
+	sum.Full = sum.Full || len(s.sites) > 0 && !slices.ContainsFunc(s.sites, func(t *site) bool { return t.room() > 0 })
 	sum.Fault = cmp.Or(z.fault, s.demand.poll.fault, listFault, p.registrations.fault, p.newsFault, p.watchFault, watchFault,
 		p.sweeper.fault, s.demand.Problem)
 	sum.Partial = sum.Fault != nil && sum.Fault == s.demand.Problem

@@ -22,6 +22,9 @@ type standing struct {
 	class class
 	cost  Amount
 	doubt Doubt
+	// startingAt is the site at which it is on its way online, and probe says that it only tries that.
+	startingAt *site
+	probe      bool
 	// outdated says that it awaits a replacement with the pool's present settings,
 	// and trial that it is starting with those.
 	outdated, trial bool
@@ -41,10 +44,12 @@ func classOf(s *scope, r *runner, doubt Doubt) class {
 	// Doubt about one runner holds up no other, but a job that some witness still sees does hold a slot.
 	unseen := !presence.connected() && (doubt == DoubtMoved || doubt != NoDoubt && !s.now.Before(r.inquiry.doubtSince.Add(doubtHold)))
 	corroborated := doubt == DoubtMoved && (r.busy() || r.stopped()) ||
-		doubt != DoubtMoved && r.busy() && s.demand.Running > s.tally.of(classBusy)-s.tally.count(r, classBusy)
+		doubt != DoubtMoved && r.busy() && r.corroborated(s)
 	switch {
 	case r.end.orphan, r.concluded() && (r.ended() || r.failing() && !s.now.Before(r.end.concludedAt.Add(failedHold))):
 		return classNone
+	case r.cutOff(s):
+		return classByRegistration(s, r)
 	case r.end.failed && r.ended(), unseen && !corroborated:
 		return classNone
 	case r.concluded(), r.useless(), r.moved(s) && presence == PresenceAbsent, r.adopted && r.instance.Phase == PhaseUnseen:
@@ -55,13 +60,48 @@ func classOf(s *scope, r *runner, doubt Doubt) class {
 		return classLeaving
 	case r.bound():
 		return classReserved
-	case r.leaving() && !r.failing():
+	case r.leaving() && (!r.failing() || r.departure.reason == ReasonUnplaced):
 		return classLeaving
 	case r.registration.wasOnline:
 		return classIdle
 	default:
 		return classStarting
 	}
+}
+
+// classByRegistration is [classOf] for a runner of which only its provider can speak.
+func classByRegistration(s *scope, r *runner) class {
+	v := &r.registration
+	unlisted := !v.unlistedAt.IsZero() || v.presence == PresenceAbsent
+	switch {
+	case r.ended(), r.jobs.spent:
+		return classNone
+	case r.busy() && (!unlisted && v.presence != PresenceOffline || r.corroborated(s)):
+		return classBusy
+	case r.departure.retired, v.wasOnline && (unlisted || !v.presence.connected()):
+		return classNone
+	case v.wasOnline && r.leaving():
+		return classLeaving
+	case v.wasOnline:
+		return classIdle
+	case r.bound() && !r.leaving():
+		return classReserved
+	case !r.adopted && !r.leaving():
+		return classStarting
+	case s.now.Before(latest(r.createdAt, r.departure.since).Add(failedHold)):
+		return classLeaving // It may be on its way online.
+	default:
+		return classNone
+	}
+}
+
+// corroborated reports whether the provider's totals leave a running job for r.
+func (r *runner) corroborated(s *scope) bool {
+	others := s.tally.of(classBusy)
+	if r.place.standing.class == classBusy {
+		others--
+	}
+	return s.demand.Running > others
 }
 
 // stand returns what r adds to its pool's tally, and when time alone will change that.
@@ -74,7 +114,11 @@ func stand(s *scope, r *runner) (standing, time.Time) {
 	} else if lingersAt.IsZero() {
 		*lingersAt = s.now.Add(lingerAfter)
 	}
-	for _, t := range []time.Time{*lingersAt, r.end.concludedAt.Add(failedHold), r.inquiry.doubtSince.Add(doubtHold)} {
+	var strandedUntil time.Time
+	if r.cutOff(s) {
+		strandedUntil = latest(r.createdAt, r.departure.since).Add(failedHold)
+	}
+	for _, t := range []time.Time{*lingersAt, r.end.concludedAt.Add(failedHold), r.inquiry.doubtSince.Add(doubtHold), strandedUntil} {
 		if s.now.Before(t) && class != classNone {
 			due = earliest(due, t)
 		}
@@ -86,7 +130,12 @@ func stand(s *scope, r *runner) (standing, time.Time) {
 		lingering: class == classLeaving && !s.now.Before(*lingersAt),
 		disputed:  class == classBusy && r.disputed(), accountedFor: r.accountsForJob(s),
 	}
-	if class != classNone {
+	if class == classStarting || class == classReserved && !r.registration.wasOnline || class == classLeaving && r.departure.reason == ReasonUnplaced && !r.concluded() && !r.departure.stranded {
+		st.startingAt, st.probe = r.site(), r.probe && class == classStarting
+	}
+	if class != classNone && r.backend == nil {
+		st.cost = s.unitCost // Its labels cannot be read.
+	} else if class != classNone {
 		st.cost = AmountOf(1, r.instance.Labels.CPU, r.instance.Labels.Memory)
 	}
 	return st, due
@@ -94,8 +143,8 @@ func stand(s *scope, r *runner) (standing, time.Time) {
 
 // tally counts runners by their standing.
 type tally struct {
-	byClass                                                            [classLeaving + 1]int
-	outdated, trials, stale, yielding, disputed, accountedFor, doubted int
+	byClass                                                                    [classLeaving + 1]int
+	outdated, trials, stale, yielding, disputed, accountedFor, doubted, probes int
 	// held is what the runners take from a budget, and lingering the part of those that are slow to leave.
 	held, lingering Amount
 }
@@ -110,6 +159,7 @@ func (t *tally) add(st standing, n int) {
 	count(&t.byClass[st.class], st.class != classNone)
 	count(&t.outdated, st.outdated)
 	count(&t.trials, st.trial)
+	count(&t.probes, st.probe)
 	count(&t.stale, st.stale)
 	count(&t.yielding, st.yielding)
 	count(&t.disputed, st.disputed)
@@ -121,14 +171,6 @@ func (t *tally) add(st standing, n int) {
 }
 
 func (t *tally) of(class class) int { return t.byClass[class] }
-
-// count returns r's own part in a class: 1 or 0.
-func (t *tally) count(r *runner, class class) int {
-	if r.place.standing.class == class {
-		return 1
-	}
-	return 0
-}
 
 // slots returns the number of runners that count toward a maximum.
 func (t *tally) slots() int {

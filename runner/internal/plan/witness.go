@@ -156,7 +156,7 @@ func (r *runner) setPresence(s *scope, presence Presence) {
 // missRegistration notes that a complete, fresh list of the provider lacks it.
 func (r *runner) missRegistration(s *scope) bool {
 	v := &r.registration
-	if r.instance.Phase != PhaseRunning || v.presence == PresenceAbsent || r.jobs.spent || r.departure.retired || !v.unlistedAt.IsZero() {
+	if r.instance.Phase != PhaseRunning && !r.cutOff(s) || v.presence == PresenceAbsent || r.jobs.spent || r.departure.retired || !v.unlistedAt.IsZero() {
 		return false
 	}
 	v.unlistedAt = s.now
@@ -173,7 +173,7 @@ func (r *runner) hearTestimony(s *scope, testimony Testimony) {
 		r.comeOnline(s)
 	}
 	// A reusable runner's log also holds the jobs that it has finished.
-	if testimony.Worked && !s.Reusable && !r.jobs.spent {
+	if testimony.Worked && !s.Reusable && !r.jobs.finished() {
 		if r.registration.presence.free() && !r.busy() {
 			r.setPresence(s, PresenceBusy)
 		}
@@ -182,8 +182,8 @@ func (r *runner) hearTestimony(s *scope, testimony Testimony) {
 }
 
 func (r *runner) comeOnline(s *scope) {
-	if !r.registration.wasOnline && !r.adopted && !r.outdated() {
-		r.backend.throttle.cameOnline()
+	if site := r.site(); site != nil && !r.registration.wasOnline && !r.adopted {
+		site.cameOnline()
 	}
 	r.registration.wasOnline = true
 }

@@ -78,6 +78,9 @@ type world struct {
 	failing [plan.Sweep + 1]trouble
 	slow    [plan.Sweep + 1]trouble
 
+	// outages holds the trouble of each backend.
+	outages map[string]outage
+
 	manager *manager
 	checker
 }
@@ -87,6 +90,23 @@ type trouble struct {
 	// after lets a failing call take effect, and delay is that of a slow one.
 	after bool
 	delay time.Duration
+}
+
+// outage is a backend that refuses calls, lets them hang, or cannot place a runner.
+type outage struct {
+	kind  string
+	until time.Time
+}
+
+func (w *world) outage(backend string) string {
+	if o := w.outages[backend]; w.now.Before(o.until) {
+		return o.kind
+	}
+	return ""
+}
+
+func (w *world) unreachable(backend string) bool {
+	return w.outage(backend) == "refuses" || w.outage(backend) == "hangs"
 }
 
 type lie int
@@ -237,7 +257,7 @@ func (w *world) boot(a *agent, boot string) {
 
 func (w *world) print(a *agent, line plan.Testimony) {
 	if !a.testimony.Worked {
-		if a.testimony = line; a.listener != nil && !a.silent {
+		if a.testimony = line; a.listener != nil && !a.silent && !w.unreachable(a.backend) {
 			a.listener.post(plan.Heard{Runner: a.name, Testimony: line})
 		}
 	}
@@ -352,7 +372,7 @@ func (w *world) publish(news plan.ProviderNews) {
 }
 
 func (w *world) report(a *agent) {
-	if instance := a.instance; w.manager != nil {
+	if instance := a.instance; w.manager != nil && !w.unreachable(a.backend) {
 		if instance.Phase == plan.PhaseUnseen {
 			instance = plan.Instance{Name: a.name, Phase: plan.PhaseGone}
 		}
