@@ -41,7 +41,9 @@ type Backend interface {
 	Stop(ctx context.Context, ref Ref, opts StopOptions) error
 
 	// Remove kills the instance if it runs, and frees all that Start made, even
-	// after a failed Start. An unknown name is no error.
+	// after a failed Start. An unknown name is no error. If the runner is dead and
+	// a part of it cannot be freed, an [*Error] with [CauseLeftBehind] names that part:
+	// the Manager shows it, and takes the instance for removed.
 	Remove(ctx context.Context, ref Ref) error
 }
 
@@ -62,6 +64,7 @@ type BackendInfo struct {
 	Checker    BackendChecker
 	Validator  TemplateValidator
 	BusyMarker BusyMarker
+	Recorder   FailureRecorder
 }
 
 // BackendWatcher reports changes as they happen, so that the Manager need not
@@ -106,6 +109,9 @@ type LogOptions struct {
 	Tail int
 	// Follow keeps the stream open until the instance has ended and all is read.
 	Follow bool
+	// Whole makes the stream end with [ErrOutputDropped], in place of [io.EOF], if
+	// the backend knows that it lacks a part.
+	Whole bool
 }
 
 // BackendChecker finds faults before any runner is started.
@@ -126,6 +132,13 @@ type TemplateValidator interface {
 type BusyMarker interface {
 	// MarkBusy is called when a runner takes a job, and when a reusable one comes free.
 	MarkBusy(ctx context.Context, ref Ref, busy bool) error
+}
+
+// FailureRecorder shows failures where the backend's own users look for them.
+type FailureRecorder interface {
+	// RecordFailure is called once for each runner that fails, whose instance may be
+	// gone or may never have been made. It is not retried, and its error is dropped.
+	RecordFailure(ctx context.Context, ref Ref, why Diagnosis) error
 }
 
 // Ref names one runner.

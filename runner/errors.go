@@ -34,6 +34,9 @@ var (
 	ErrStopped = errors.New("stopped")
 )
 
+// ErrOutputDropped means that a part of a runner's output was lost before it was read.
+var ErrOutputDropped = errors.New("a part of the output was dropped")
+
 // FieldError is one mistake in a config: Field is its path, such as
 // "Pools[1].Max", and Problem says how to mend it. Constructors join all that
 // they find with [errors.Join]. Its kind is [ErrInvalid].

@@ -133,8 +133,23 @@ func (o *order) perform(ctx context.Context) message {
 			return s.Finish(ctx, o.record())
 		}))
 	default:
-		return o.done(ignoreNotFound(b.calls.do(ctx, callRemove, func(ctx context.Context) error { return b.Remove(ctx, ref) })))
+		err := ignoreNotFound(b.calls.do(ctx, callRemove, func(ctx context.Context) error { return b.Remove(ctx, ref) }))
+		if d := Diagnose(err); d != nil && d.Cause == CauseLeftBehind {
+			return message{input: o.reply(nil), leftBehind: d}
+		}
+		return o.done(err)
 	}
+}
+
+// recordFailure tells the runner's backend, if that takes such news.
+func (e *executor) recordFailure(b *backendSettings, ref Ref, why *Diagnosis) {
+	if b == nil || b.info.Recorder == nil || why == nil {
+		return
+	}
+	why = why.clone()
+	e.work.Go(func() {
+		_ = runHook(e.ctx, hookTimeout, "record a failure", func(ctx context.Context) error { return b.info.Recorder.RecordFailure(ctx, ref, *why) })
+	})
 }
 
 func (o *order) reply(err error) plan.Reply { return o.Reply(faultOf(err)) }

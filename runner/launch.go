@@ -94,7 +94,7 @@ func register(ctx context.Context, s *settings, spec *Spec) error {
 		return fmt.Errorf("the job's metadata%w", err)
 	}
 	enrollment, err := ask(ctx, s.provider, callRegister, func(ctx context.Context) (Enrollment, error) {
-		return s.Provider.Register(ctx, RegisterRequest{Ref: spec.Ref, Job: spec.Labels.Job, Reusable: s.Reusable, StopGrace: s.StopGrace})
+		return s.Provider.Register(ctx, RegisterRequest{Ref: spec.Ref, Job: spec.Labels.Job, Reusable: s.Reusable, StopGrace: s.StopGrace, Image: spec.Image})
 	})
 	if err != nil {
 		return err

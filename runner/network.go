@@ -21,6 +21,8 @@ type Network struct {
 	Proxy registration.Secret
 	// NoProxy lists the hosts, domains and CIDR ranges that are reached directly.
 	NoProxy []string
+	// CAEnv names variables that get the path of the CA bundle, beside the common ones.
+	CAEnv []string `json:",omitempty"`
 }
 
 // Validate reports every mistake in n, by field.
@@ -47,6 +49,7 @@ func (n Network) merge(over Network) Network {
 		n.Proxy = over.Proxy
 	}
 	n.NoProxy = slices.Concat(n.NoProxy, over.NoProxy)
+	n.CAEnv = slices.Concat(n.CAEnv, over.CAEnv)
 	return n
 }
 
@@ -60,6 +63,11 @@ func (t Template) withNetwork(systemRoots func() string) Template {
 		variables := slices.DeleteFunc(
 			[]string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"},
 			func(name string) bool { return t.Env[name] != "" })
+		for _, name := range network.CAEnv {
+			if t.Env[name] == "" && !slices.ContainsFunc(t.Files, func(f File) bool { return slices.Contains(f.PathEnv, name) }) {
+				variables = append(variables, name)
+			}
+		}
 		t.Files = append(slices.Clip(t.Files), File{
 			Path: "ca-bundle.pem", Content: network.CACerts + "\n" + systemRoots(), PathEnv: variables, Shared: true,
 		})

@@ -148,6 +148,8 @@ type RegisterRequest struct {
 	Reusable bool
 	// StopGrace is how long the pool lets a stopped runner finish its job.
 	StopGrace time.Duration
+	// Image is the pool's, before registration and the Prepare hook.
+	Image string
 }
 
 // Enrollment is what a newly registered runner needs.

@@ -159,8 +159,12 @@ func (r *reconciler) scale(scaler scaling.Scaler, snapshot scaling.Snapshot) (sc
 func (r *reconciler) dispatch() {
 	out, next := r.planner.Take(), r.settings
 	for i := range out.Events {
-		r.reporter.report(&out.Events[i], r.settings)
-		next = r.heed(&out.Events[i])
+		e := &out.Events[i]
+		if r.reporter.report(e, r.settings); e.Kind == plan.RunnerFailed && e.Runner.Placed {
+			ref := Ref{Owner: r.settings.owner, Name: e.Runner.Name}
+			r.executor.recordFailure(r.settings.backend(e.Runner.Backend), ref, r.reporter.dossier(ref.Name).failure)
+		}
+		next = r.heed(e)
 	}
 	for i := range out.Actions {
 		r.executor.begin(r.reporter.brief(&out.Actions[i], r.settings))

@@ -47,6 +47,13 @@ func (rp *reporter) dossier(name string) *dossier {
 // file keeps the details of a message that the planner has taken.
 func (rp *reporter) file(now time.Time, m *message) {
 	rp.journal.noteHookError(now, m.hookErr)
+	if d := m.leftBehind; d != nil {
+		if shown := rp.journal.notice.diagnosis; shown == nil || shown.Message != d.Message {
+			rp.announced = "" // Each is announced.
+		}
+		rp.journal.post(now, d)
+		rp.announceProblem(now)
+	}
 	if m.demand {
 		rp.queue = m.queue
 	}

@@ -19,6 +19,8 @@ type message struct {
 	tail []string
 	// hookErr is a failure of foreign code that the planner need not know of.
 	hookErr error
+	// leftBehind names what a removal could not free.
+	leftBehind *Diagnosis
 }
 
 // faultOf classifies an error or a diagnosis for the planner. It returns nil for a nil err.
