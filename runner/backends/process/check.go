@@ -95,6 +95,11 @@ func (a abilities) Check(_ context.Context, spec runner.Spec) []runner.Check {
 	nearest := nearestExisting(a.config.Dir)
 	add("the directory is private and writable", "check Dir", cmp.Or(ignoreMissing(checkPrivate(a.config.Dir)), checkWritable(nearest)))
 	add("the disk has room", "check Dir", checkFreeSpace(nearest, a.config.MinFreeBytes))
+	if spec.CPU > 0 || spec.Memory > 0 {
+		_, err := limitsOf(spec.Template)
+		add("the runners' CPU and memory are enforced", "check the limits", err)
+		checks[len(checks)-1].Warning = err != nil
+	}
 	if a.config.User != "" {
 		user, err := lookupAccount(a.config.User)
 		add("runners can be given their user", "check User", err)

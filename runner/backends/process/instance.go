@@ -34,7 +34,12 @@ type record struct {
 	CreatedAt time.Time     `json:"createdAt"`
 	Address   string        `json:"address,omitempty"`
 	Labels    runner.Labels `json:"labels"`
+	// Cgroups are the directories of its control groups, and MemoryLimit what they enforce.
+	Cgroups     []string `json:"cgroups,omitempty"`
+	MemoryLimit int64    `json:"memoryLimit,omitempty"`
 }
+
+func (r record) createdAt(dir fs.FileInfo) time.Time { return cmp.Or(r.CreatedAt, dir.ModTime()) }
 
 // instanceDir is the path of the directory that holds all there is to know of an instance.
 type instanceDir string
@@ -80,8 +85,8 @@ func (d instanceDir) snapshot() (s snapshot, err error) {
 	return s, err
 }
 
-// observe returns the instance as it is now, or [fs.ErrNotExist].
-func (d instanceDir) observe() (runner.Instance, error) {
+// read returns the instance as its records have it.
+func (d instanceDir) read() (runner.Instance, error) {
 	s, err := d.snapshot()
 	if err != nil {
 		return runner.Instance{}, err
@@ -97,7 +102,7 @@ func (d instanceDir) observe() (runner.Instance, error) {
 	instance := runner.Instance{
 		Name: info.Name(), Phase: runner.PhaseEnded, Labels: r.Labels,
 		Facts:     runner.Facts{MemoryPeak: s.MemoryPeak, ImageArchitecture: s.Architecture, HostArchitecture: runtime.GOARCH},
-		CreatedAt: cmp.Or(r.CreatedAt, info.ModTime()), StartedAt: s.StartedAt, EndedAt: s.EndedAt, StoppedAt: d.stoppedAt(),
+		CreatedAt: r.createdAt(info), StartedAt: s.StartedAt, EndedAt: s.EndedAt, StoppedAt: d.stoppedAt(),
 	}
 	switch {
 	case !s.EndedAt.IsZero():
@@ -118,6 +123,7 @@ func (d instanceDir) observe() (runner.Instance, error) {
 	default:
 		instance.Phase = runner.PhaseGone
 	}
+	r.addMemoryFacts(&instance)
 	return instance, nil
 }
 
@@ -195,18 +201,25 @@ func (d instanceDir) lock(ctx context.Context) (*fileLock, error) {
 func (d instanceDir) destroy(ctx context.Context) error {
 	for {
 		// A Stop may add its mark meanwhile, and a Start or another Remove a new lock.
-		if err := d.destroyOnce(ctx); !errors.Is(err, fs.ErrExist) || ctx.Err() != nil {
+		err := d.withAccess(func() error { return d.destroyOnce(ctx) })
+		if isDamage(err) && !isLeftBehind(err) {
+			return d.destroyDamaged(ctx)
+		}
+		if !errors.Is(err, fs.ErrExist) || isLeftBehind(err) || ctx.Err() != nil {
 			return err
 		}
 	}
 }
 
 func (d instanceDir) destroyOnce(ctx context.Context) error {
+	// This also serves a disk that had no room for the lock, or for anything else.
+	if err := checkOwnDirectory(string(d)); errors.Is(err, errMounted) {
+		return cmp.Or(d.killStrays(ctx), leftBehind(fmt.Errorf("the runner's directory cannot be removed: %w", err)))
+	} else if err != nil {
+		return err
+	}
 	lock, err := d.lock(ctx)
 	if err != nil {
-		if os.Remove(string(d)) == nil {
-			return nil // A full disk had no room for the lock, or for anything else.
-		}
 		return err
 	}
 	defer lock.release()
@@ -218,31 +231,50 @@ func (d instanceDir) destroyOnce(ctx context.Context) error {
 	}
 	state, tried, err := supervisor.ReadState(string(d))
 	if err == nil && tried && state.EndedAt.IsZero() {
-		err = killStrays(ctx, runner.EnvFiles+"="+d.path(filesDir))
+		err = d.killStrays(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	return d.remove()
+	return d.remove(ctx)
 }
 
-// remove deletes a locked directory. The slow part goes first, so that the instance keeps
-// its records if this is cut short. The lock goes last, since anyone can then take a new one.
-func (d instanceDir) remove() error {
-	if err := d.clearWorkspace(); err != nil {
+// destroyDamaged does without whichever of the lock, the supervisor and its record cannot be used.
+func (d instanceDir) destroyDamaged(ctx context.Context) error {
+	_ = d.order(supervisor.Kill)
+	if err := d.killStrays(ctx); err != nil {
 		return err
 	}
+	return d.remove(ctx)
+}
+
+func (d instanceDir) killStrays(ctx context.Context) error {
+	return killStrays(ctx, runner.EnvFiles+"="+d.path(filesDir))
+}
+
+// remove deletes a locked directory, or else sets it aside. The slow part goes first, so that the instance
+// keeps its records if this is cut short. The lock goes last, since anyone can then take a new one.
+func (d instanceDir) remove(ctx context.Context) error {
+	obstacle := d.clearWorkspace(ctx)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	obstacle = cmp.Or(obstacle, d.removeGroups())
 	entries, err := os.ReadDir(string(d))
+	if err != nil && !isDamage(err) {
+		return err
+	}
 	for _, entry := range entries {
 		if entry.Name() != lockFile {
-			err = errors.Join(err, removeTree(d.path(entry.Name())))
+			obstacle = cmp.Or(obstacle, removeTree(ctx, d.path(entry.Name())))
 		}
 	}
-	if err != nil {
-		return err
+	switch obstacle = cmp.Or(obstacle, err, removeTree(ctx, d.path(lockFile))); {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case obstacle != nil:
+		return d.setAside(obstacle)
+	default:
+		return os.Remove(string(d))
 	}
-	if err := ignoreMissing(os.Remove(d.path(lockFile))); err != nil {
-		return err
-	}
-	return os.Remove(string(d))
 }

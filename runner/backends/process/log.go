@@ -3,6 +3,7 @@ package process
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -27,7 +28,7 @@ func (a abilities) Log(ctx context.Context, ref runner.Ref, opts runner.LogOptio
 		return nil, err
 	}
 	dir, _ := a.dir(ref)
-	r := &logReader{dir: dir, follow: opts.Follow, part: -1}
+	r := &logReader{dir: dir, follow: opts.Follow, whole: opts.Whole, part: -1}
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	if opts.Tail > 0 {
 		if err := r.seekTail(opts.Tail); err != nil {
@@ -51,6 +52,8 @@ type logReader struct {
 	part int
 	// notice is given out before any more of file.
 	notice string
+	// whole makes it an error that output was dropped.
+	whole, dropped bool
 }
 
 func (r *logReader) Close() error {
@@ -75,11 +78,22 @@ func (r *logReader) Read(p []byte) (int, error) {
 		if err := r.ctx.Err(); err != nil || len(p) == 0 {
 			return 0, err
 		}
-		if n, err := r.readKept(p); !errors.Is(err, io.EOF) || !r.follow {
+		if n, err := r.readKept(p); !errors.Is(err, io.EOF) {
 			return n, err
 		}
-		s, err := r.dir.snapshot()
-		if err != nil {
+		var s snapshot
+		err := r.dir.withAccess(func() (err error) {
+			s, err = r.dir.snapshot()
+			return err
+		})
+		switch {
+		case !r.follow && r.whole && r.dropped:
+			return 0, fmt.Errorf("%w: raise the backend's MaxLogBytes", runner.ErrOutputDropped)
+		case !r.follow && r.whole && s.DiskFull:
+			return 0, fmt.Errorf("%w: the disk was full", runner.ErrOutputDropped)
+		case !r.follow:
+			return 0, io.EOF
+		case err != nil:
 			return 0, err
 		}
 		// After the end, one more round reads the last of the output.
@@ -97,7 +111,11 @@ func (r *logReader) readKept(p []byte) (int, error) {
 		if n, err := r.readPart(p); !errors.Is(err, io.EOF) {
 			return n, err
 		}
-		parts, err := supervisor.LogParts(string(r.dir))
+		var parts []int
+		err := r.dir.withAccess(func() (err error) {
+			parts, err = supervisor.LogParts(string(r.dir))
+			return err
+		})
 		if ignoreMissing(err) != nil {
 			return 0, err
 		}
@@ -116,7 +134,7 @@ func (r *logReader) readKept(p []byte) (int, error) {
 			return 0, err
 		}
 		if parts[i] != r.part+1 {
-			r.notice = droppedNotice
+			r.notice, r.dropped = droppedNotice, true
 			if r.file == nil {
 				r.notice = droppedNotice[1:]
 			}

@@ -7,7 +7,7 @@
 // all that takes, and the program's main function does not run there.
 //
 // This is no sandbox. A job can reach whatever its user can, and a template's CPU
-// and Memory count toward budgets but are neither reserved nor enforced.
+// and Memory are enforced only on Linux, in a control group that this process may write.
 //
 // The package also has an [Elector] for Managers that share a host.
 package process
@@ -25,6 +25,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
 	"github.com/runnerkit/runnerkit/runner"
@@ -32,9 +33,10 @@ import (
 )
 
 const (
-	defaultLogBytes  = 16 << 20
-	leastLogBytes    = 4 << 10
-	defaultFreeBytes = 256 << 20
+	defaultLogBytes    = 16 << 20
+	defaultJobLogBytes = 256 << 20
+	leastLogBytes      = 4 << 10
+	defaultFreeBytes   = 256 << 20
 )
 
 // Config configures a [Backend]. The zero value works.
@@ -49,7 +51,8 @@ type Config struct {
 	// User is the name or ID of the account that runners run as; another than this
 	// process's own needs root. Empty means this process's.
 	User string
-	// MaxLogBytes is how much of a runner's latest output is kept. Zero means 16 MiB.
+	// MaxLogBytes is how much of a runner's latest output is kept. Zero means 16 MiB,
+	// or 256 MiB for a runner that was started for one job, such as a command.
 	MaxLogBytes int64
 	// MinFreeBytes is the free space in Dir under which no runner is started. Zero
 	// means 256 MiB, and a negative number sets no floor.
@@ -67,6 +70,7 @@ type Backend struct {
 	// ports are promised to runners that may not be listening yet, by runner name.
 	ports   map[string]int
 	watches map[*watch]struct{}
+	sweptAt map[runner.Owner]time.Time
 }
 
 var _ runner.Backend = (*Backend)(nil)
@@ -88,7 +92,7 @@ func New(config Config) (*Backend, error) {
 	if strings.ContainsAny(config.User, ":\x00\n ") {
 		mistakes.Addf("User", "is %q: give one account's name or ID, without a group", config.User)
 	}
-	if config.MaxLogBytes = cmp.Or(config.MaxLogBytes, defaultLogBytes); config.MaxLogBytes < leastLogBytes {
+	if config.MaxLogBytes != 0 && config.MaxLogBytes < leastLogBytes {
 		mistakes.Addf("MaxLogBytes", "is %d: give at least %d, or zero for the default", config.MaxLogBytes, leastLogBytes)
 	}
 	config.MinFreeBytes = cmp.Or(config.MinFreeBytes, defaultFreeBytes)
@@ -97,6 +101,7 @@ func New(config Config) (*Backend, error) {
 	}
 	return &Backend{
 		config: config, supervisors: map[string]*os.Process{}, ports: map[string]int{}, watches: map[*watch]struct{}{},
+		sweptAt: map[runner.Owner]time.Time{},
 	}, nil
 }
 
@@ -141,20 +146,27 @@ func (b *Backend) dir(ref runner.Ref) (instanceDir, bool) {
 	return instanceDir(filepath.Join(b.config.Dir, ref.Name)), ref.Owner.Owns(ref.Name)
 }
 
-// names returns the names of owner's instances.
-func (b *Backend) names(owner runner.Owner) ([]string, error) {
+// names returns the names of owner's instances, and of its directories that were set aside.
+func (b *Backend) names(owner runner.Owner) (names, leftovers []string, err error) {
 	if err := checkPrivate(b.config.Dir); err != nil {
-		return nil, ignoreMissing(err)
+		return nil, nil, ignoreMissing(err)
 	}
 	entries, err := os.ReadDir(b.config.Dir)
-	var names []string
+	if errors.Is(err, fs.ErrPermission) {
+		grantOwner(b.config.Dir)
+		entries, err = os.ReadDir(b.config.Dir)
+	}
 	prefix := owner.Prefix() // Owns hashes on each call, which other pools' entries are spared.
 	for _, entry := range entries {
-		if name := entry.Name(); entry.IsDir() && strings.HasPrefix(name, prefix) && owner.Owns(name) {
+		switch name, aside := strings.CutSuffix(entry.Name(), leftoverSuffix); {
+		case !entry.IsDir() || !strings.HasPrefix(name, prefix) || !owner.Owns(name):
+		case aside:
+			leftovers = append(leftovers, entry.Name())
+		default:
 			names = append(names, name)
 		}
 	}
-	return names, err
+	return names, leftovers, err
 }
 
 // List implements [runner.Backend].
@@ -162,10 +174,11 @@ func (b *Backend) List(ctx context.Context, owner runner.Owner) ([]runner.Instan
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	names, err := b.names(owner)
+	names, leftovers, err := b.names(owner)
 	if err != nil {
 		return nil, explain("list runners", err)
 	}
+	b.sweep(ctx, owner, leftovers)
 	var instances []runner.Instance
 	for _, name := range names {
 		if err := ctx.Err(); err != nil {
@@ -206,26 +219,31 @@ func (b *Backend) Stop(ctx context.Context, ref runner.Ref, opts runner.StopOpti
 	if err := ctx.Err(); err != nil || !ok {
 		return err
 	}
-	first, err := dir.markStopped()
+	var first bool
+	err := dir.withAccess(func() (err error) {
+		first, err = dir.markStopped()
+		return err
+	})
 	if err == nil && (first || opts.Again) {
-		err = dir.order(supervisor.Terminate)
+		err = dir.withAccess(func() error { return dir.order(supervisor.Terminate) })
 		b.announce(ref)
 	}
 	return explain("stop "+ref.Name, ignoreMissing(err))
 }
 
 // Remove implements [runner.Backend]. It returns once the runner's processes are dead.
+// A directory that cannot be removed is set aside, and named in the error.
 func (b *Backend) Remove(ctx context.Context, ref runner.Ref) error {
 	dir, ok := b.dir(ref)
 	if err := ctx.Err(); err != nil || !ok {
 		return err
 	}
-	if err := ignoreMissing(dir.destroy(ctx)); err != nil {
-		return explain("remove "+ref.Name, err)
+	err := ignoreMissing(dir.destroy(ctx))
+	if err == nil || isLeftBehind(err) {
+		b.release(ref.Name)
+		b.announce(ref)
 	}
-	b.release(ref.Name)
-	b.announce(ref)
-	return nil
+	return explain("remove "+ref.Name, err)
 }
 
 // release frees what this process holds for a runner that is gone.

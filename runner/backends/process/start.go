@@ -2,6 +2,7 @@ package process
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -58,13 +59,13 @@ func (b *Backend) start(ctx context.Context, spec runner.Spec) error {
 		return err
 	}
 	if repeated {
-		if err := dir.clearWorkspace(); err != nil {
+		if err := dir.clearWorkspace(ctx); err != nil {
 			return err
 		}
 	}
 	launched, err := b.create(ctx, dir, spec)
 	if err != nil && !launched && dir.stoppedAt().IsZero() {
-		_ = dir.remove() // Remove tries again.
+		_ = dir.remove(context.WithoutCancel(ctx)) // Remove tries again.
 		b.release(spec.Name)
 	}
 	return err
@@ -101,6 +102,12 @@ func (b *Backend) prepare(ctx context.Context, dir instanceDir, spec runner.Spec
 		return nil, err
 	}
 	r := record{Format: formatVersion, Owner: spec.Owner, CreatedAt: time.Now(), Labels: spec.Labels}
+	limits, _ := limitsOf(spec.Template) // The preflight names those that are not enforced.
+	groups := limits.groups(spec.Name)
+	for _, group := range groups {
+		r.Cgroups = append(r.Cgroups, group.Dir)
+	}
+	r.MemoryLimit = limits.memory
 	env := environment(dir, spec, user)
 	if spec.Port != 0 {
 		port, err := b.reservePort(spec.Name)
@@ -117,6 +124,9 @@ func (b *Backend) prepare(ctx context.Context, dir instanceDir, spec runner.Spec
 	if err := os.WriteFile(dir.path(recordFile), append(data, '\n'), 0o600); err != nil {
 		return nil, err
 	}
+	if err := limits.apply(spec.Name); err != nil {
+		return nil, err
+	}
 	if err := b.buildWorkspace(ctx, dir, spec, user.other); err != nil {
 		return nil, err
 	}
@@ -127,12 +137,20 @@ func (b *Backend) prepare(ctx context.Context, dir instanceDir, spec runner.Spec
 	}
 	launch := &supervisor.Launch{
 		Path: []byte(program), Dir: []byte(dir.path(workDir)), Args: asBytes(args), Secrets: asBytes(spec.SecretValues()),
-		User: user.other, MaxLogBytes: b.config.MaxLogBytes,
+		User: user.other, MaxLogBytes: b.logBytes(spec), Groups: groups,
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		launch.Env = append(launch.Env, []byte(name+"="+env[name]))
 	}
 	return launch, ctx.Err()
+}
+
+// logBytes keeps more for a runner that was started for one job, since its output may be that job's result.
+func (b *Backend) logBytes(spec runner.Spec) int64 {
+	if spec.Labels.Job != "" {
+		return cmp.Or(b.config.MaxLogBytes, defaultJobLogBytes)
+	}
+	return cmp.Or(b.config.MaxLogBytes, defaultLogBytes)
 }
 
 func asBytes(texts []string) [][]byte {

@@ -25,3 +25,5 @@ func isTrusted(fs.FileInfo) bool                            { return false }
 func isOurGroup(fs.FileInfo) bool                           { return false }
 func killStrays(context.Context, string) error              { return supported() }
 func permissionShift(fs.FileInfo, *supervisor.User) int     { return 0 }
+func removeTree(context.Context, string) error              { return supported() }
+func checkOwnDirectory(string) error                        { return supported() }

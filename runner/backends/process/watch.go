@@ -92,7 +92,7 @@ func (w *watch) touch(name string) {
 
 // rescan touches the instances that have appeared or disappeared.
 func (w *watch) rescan() error {
-	names, err := w.backend.names(w.owner)
+	names, _, err := w.backend.names(w.owner)
 	if err != nil {
 		return err
 	}

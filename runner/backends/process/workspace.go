@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -128,10 +129,10 @@ func (d instanceDir) workspace() []string {
 	return []string{d.path(workDir), d.path(filesDir), d.path(tempDir)}
 }
 
-func (d instanceDir) clearWorkspace() error {
+func (d instanceDir) clearWorkspace(ctx context.Context) error {
 	err := os.Chmod(string(d), 0o700)
 	for _, part := range d.workspace() {
-		err = errors.Join(err, removeTree(part))
+		err = cmp.Or(err, removeTree(ctx, part))
 	}
 	return err
 }
@@ -215,25 +216,4 @@ func handOver(tree string, user *supervisor.User) error {
 		}
 		return os.Lchown(path, int(user.UID), int(user.GID))
 	})
-}
-
-// removeTree also removes read-only directories, such as Go's module cache has.
-// It follows no link out of tree's parent.
-func removeTree(tree string) error {
-	err := os.RemoveAll(tree)
-	if !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	root, err := os.OpenRoot(filepath.Dir(tree))
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	_ = fs.WalkDir(root.FS(), filepath.Base(tree), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = root.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(tree)
 }

@@ -28,6 +28,13 @@ func startCommand(launch Launch, output *os.File) (pid int, err error) {
 	if user := launch.User; user != nil {
 		attr.Sys.Credential = &syscall.Credential{Uid: user.UID, Gid: user.GID, Groups: user.Groups}
 	}
+	// The command inherits its groups. The supervisor leaves them, to outlive a kill for memory.
+	for _, group := range launch.Groups {
+		if err := join(group.Dir); err != nil {
+			return 0, err
+		}
+		defer join(group.Home) //nolint:errcheck // It then only shares the command's limits.
+	}
 	// A program that the Manager has just written stays open for writing in any
 	// child that it forked meanwhile, until that child has called exec.
 	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
@@ -37,6 +44,8 @@ func startCommand(launch Launch, output *os.File) (pid int, err error) {
 		}
 	}
 }
+
+func join(group string) error { return os.WriteFile(group+"/cgroup.procs", []byte("0"), 0) }
 
 func classify(launch Launch, binary bool, err error) Failure {
 	errno, _ := errors.AsType[syscall.Errno](err)

@@ -64,7 +64,11 @@ type Launch struct {
 	Args, Env, Secrets [][]byte
 	User               *User
 	MaxLogBytes        int64
+	Groups             []Group
 }
+
+// Group is a control group for the command, and Home the supervisor's own in that hierarchy.
+type Group struct{ Dir, Home string }
 
 // User is an account to run as.
 type User struct {
