@@ -73,6 +73,9 @@ func failJob(cmd *cobra.Command, end *ending) error {
 	if end.Error == "" {
 		return nil
 	}
+	if end.OutputError != "" && end.OutputError != end.Error && end.ExitCode >= 0 {
+		fmt.Fprintln(cmd.ErrOrStderr(), printable(end.OutputError))
+	}
 	if d := end.Diagnosis; d == nil {
 		fmt.Fprintln(cmd.ErrOrStderr(), printable(end.Error))
 	} else {

@@ -54,6 +54,15 @@ func TestExecGivesACommandsOutputAndStatus(t *testing.T) {
 	awaitEmpty(t, d, "tools")
 }
 
+func TestExecGivesAllOutputOrSaysThatItHasNot(t *testing.T) {
+	s := newSite(t, directPools+`
+  - {name: small, max: 1, provider: {direct: {}}, backend: {process: {dir: runners, minFreeBytes: 0, maxLogBytes: 4096}}}`+withToken)
+	s.start()
+	flood := []string{"--", "sh", "-c", "head -c 20000000 /dev/zero"}
+	assert.Equal(t, 20_000_000, len(s.ask(0, "exec", append([]string{"tools"}, flood...)...)))
+	assert.Contains(t, s.ask(125, "exec", append([]string{"small"}, flood...)...), "the output is incomplete")
+}
+
 func TestLeaseLendsARunnerForTheLifeOfACommand(t *testing.T) {
 	s := newSite(t, directPools+withToken)
 	d := s.start()

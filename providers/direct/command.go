@@ -27,6 +27,7 @@ type Command struct {
 	Files   []runner.File
 	// Output gets the command's standard output and error as they come, with secrets
 	// redacted. It is written only by the goroutine that called Run. Nil discards them.
+	// It may fall 1 GiB behind; all but 1 MiB of that waits in a temporary file.
 	Output io.Writer
 
 	// Pool and Labels select the pool: it has this name, if one is given, and all
@@ -48,6 +49,7 @@ type Result struct {
 	// StartedAt and EndedAt are the backend's times, zero if unknown.
 	StartedAt, EndedAt time.Time
 	// OutputErr says why Output may lack a part. It does not fail the command.
+	// It matches [runner.ErrOutputDropped] if a limit was passed.
 	OutputErr error
 }
 
