@@ -32,6 +32,9 @@ interrupted.`
 			}
 			if code == http.StatusOK {
 				fmt.Fprintf(cmd.OutOrStdout(), "%s has drained. It stays empty until runnerd resume.\n", oneLine(args[0]))
+				if left := pool.Problem; left != nil && left.Cause == runner.CauseLeftBehind {
+					printDiagnosis(cmd.OutOrStdout(), left)
+				}
 				return nil
 			}
 			if pool.Reason != said {

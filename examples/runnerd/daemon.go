@@ -68,7 +68,7 @@ func (d *daemon) build() (*config.Setup, error) {
 // run returns when ctx has ended or the Manager has drained.
 func (d *daemon) run(ctx context.Context) error {
 	if t := d.setup.Load().File.Tracing; t != nil {
-		defer d.startTracing(t.Endpoint)()
+		defer d.startTracing(ctx, t.Endpoint)()
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, s := range d.servers {

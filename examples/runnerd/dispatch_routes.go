@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -17,7 +18,11 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
-const maxRequestBytes = 1 << 20
+const (
+	maxRequestBytes = 1 << 20
+	// streamPatience is how long a caller may take nothing of its answer, as one that shows it in a pager does.
+	streamPatience = 10 * time.Minute
+)
 
 type commandRequest struct {
 	Args []string          `json:"args"`
@@ -49,6 +54,8 @@ type ending struct {
 	ExitCode  int               `json:"exitCode"`
 	Error     string            `json:"error,omitempty"`
 	Diagnosis *runner.Diagnosis `json:"diagnosis,omitempty"`
+	// OutputError says why a command's output lacks a part. If the command succeeded, it is the Error too.
+	OutputError string `json:"outputError,omitempty"`
 }
 
 func endFrame(exitCode int, err error) frame {
@@ -66,7 +73,7 @@ type stream struct{ w http.ResponseWriter }
 // send bounds each write, and not the silence between two.
 func (s stream) send(frames ...frame) error {
 	control := http.NewResponseController(s.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	_ = control.SetWriteDeadline(time.Now().Add(streamPatience))
 	defer control.SetWriteDeadline(time.Time{}) //nolint:errcheck // The next write would show the fault.
 	for _, f := range frames {
 		if err := json.NewEncoder(s.w).Encode(f); err != nil {
@@ -96,6 +103,7 @@ func (d *daemon) accept(w http.ResponseWriter, r *http.Request, request any) (st
 	case !setup.File.IsDirect(pool):
 		d.refuse(w, r, fmt.Errorf("the request is %w: pool %q does not have the direct provider", runner.ErrInvalid, pool))
 	default:
+		hold(r)
 		w.Header().Set("Content-Type", "application/x-ndjson")
 		_ = stream{w}.send()
 		return stream{w}, setup
@@ -111,7 +119,12 @@ func (d *daemon) serveCommand(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	result, err := setup.Dispatcher.Run(r.Context(), direct.Command{Pool: r.PathValue("pool"), Args: request.Args, Env: request.Env, Output: out})
-	_ = out.send(endFrame(result.ExitCode, err))
+	last := endFrame(result.ExitCode, err)
+	if result.OutputErr != nil && r.Context().Err() == nil {
+		last.End.OutputError = "the output is incomplete: " + result.OutputErr.Error()
+		last.End.Error = cmp.Or(last.End.Error, last.End.OutputError)
+	}
+	_ = out.send(last)
 }
 
 // serveLease holds a lease until it is released. It is interrupted if the caller leaves.

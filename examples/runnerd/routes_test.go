@@ -2,15 +2,20 @@ package main
 
 import (
 	"encoding/base64"
-	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	collectorpb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/runnerkit/runnerkit/providers/github/githubtest"
 	"github.com/runnerkit/runnerkit/providers/scalr"
@@ -100,32 +105,31 @@ func TestAReloadAddsAWebhookToTheMainListener(t *testing.T) {
 }
 
 func TestAFailedJobReachesMetricsAndTheCollector(t *testing.T) {
+	// No other test reads these, and t.Setenv would forbid a parallel one.
+	require.NoError(t, errors.Join(os.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "Authorization=Bearer%20otlp"), os.Setenv("OTEL_BSP_SCHEDULE_DELAY", "100")))
 	s, spans := newSite(t, ""), &output{}
-	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		var body struct {
-			ResourceSpans []struct {
-				ScopeSpans []struct {
-					Spans []struct {
-						TraceID, ParentSpanID, StartTimeUnixNano string
-						Status                                   struct{ Code int }
-						Attributes                               []struct {
-							Key   string
-							Value struct{ StringValue string }
-						}
-					}
-				}
-			}
+	var busy sync.Once
+	collector := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "/v1/traces Bearer otlp", r.URL.Path+" "+r.Header.Get("Authorization"))
+		var refused bool
+		busy.Do(func() { refused = true })
+		if refused {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
 		}
-		assert.Equal(t, "/v1/traces application/json", r.URL.Path+" "+r.Header.Get("Content-Type"))
-		assert.NoError(t, json.NewDecoder(r.Body).Decode(&body))
-		for _, scope := range body.ResourceSpans[0].ScopeSpans {
-			fmt.Fprintln(spans, scope.Spans[0])
+		var export collectorpb.ExportTraceServiceRequest
+		body, err := io.ReadAll(r.Body)
+		assert.NoError(t, errors.Join(err, proto.Unmarshal(body, &export)))
+		for _, scope := range export.GetResourceSpans()[0].GetScopeSpans() {
+			for _, span := range scope.GetSpans() {
+				fmt.Fprintln(spans, span.GetStatus().GetCode(), span.GetAttributes())
+			}
 		}
 	}))
 	t.Cleanup(collector.Close)
 	s.configure(linuxPool + "\ntracing: {endpoint: '" + collector.URL + "'}")
 	d := s.start()
 	s.github.Queue(githubtest.Job{Labels: []string{"linux"}, Fail: true})
-	spans.await(t, `\{[0-9a-f]{32} [0-9a-f]{16} \d{19} \{2\} .*\{error.type \{job_failed\}\}`)
+	spans.await(t, `STATUS_CODE_ERROR .*"error.type"\s+value:\{string_value:"job_failed"`)
 	require.Regexp(t, `runnerkit_\w+\{cause="job_failed".*\} 1`, request(d.servers[0], "GET", "/metrics", "").Body.String())
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// writeTimeout bounds an answer, or each part of a stream.
+	// writeTimeout bounds an answer that is no stream.
 	writeTimeout    = 30 * time.Second
 	shutdownTimeout = 2 * time.Second
 )
@@ -26,17 +26,17 @@ type server struct {
 }
 
 func (d *daemon) listen(file *config.File) error {
-	routes := d.routes()
-	main, err := d.newServer("listen", file.Address(), "dashboard", routes)
+	routes, serveWebhook, open := d.routes(), limitBodies(http.HandlerFunc(d.serveWebhook)), newConnections(connectionLimit())
+	main, err := d.newServer("listen", file.Address(), "dashboard", routes, open)
 	if err != nil {
 		return err
 	}
 	d.servers = []*server{main}
 	if file.WebhookListen == "" {
-		routes.HandleFunc(config.WebhookPrefix, d.serveWebhook)
+		routes.Handle(config.WebhookPrefix, serveWebhook)
 		return nil
 	}
-	webhooks, err := d.newServer("webhookListen", file.WebhookListen, "webhooks", http.HandlerFunc(d.serveWebhook))
+	webhooks, err := d.newServer("webhookListen", file.WebhookListen, "webhooks", serveWebhook, open)
 	if err != nil {
 		return errors.Join(err, main.listener.Close())
 	}
@@ -44,7 +44,7 @@ func (d *daemon) listen(file *config.File) error {
 	return nil
 }
 
-func (d *daemon) newServer(key, address, purpose string, handler http.Handler) (*server, error) {
+func (d *daemon) newServer(key, address, purpose string, handler http.Handler, open *connections) (*server, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w: stop what uses that address, or set %s to another", err, key)
@@ -56,6 +56,8 @@ func (d *daemon) newServer(key, address, purpose string, handler http.Handler) (
 		WriteTimeout:      writeTimeout,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
+		ConnContext:       open.admit,
+		ConnState:         open.track,
 		ErrorLog:          slog.NewLogLogger(d.logger.Handler(), slog.LevelWarn),
 	}}, nil
 }

@@ -35,8 +35,9 @@ func TestTheCorePutsNoEnginesClientInAUsersGoSum(t *testing.T) {
 	}
 }
 
-func TestNothingLinksGRPC(t *testing.T) {
-	assert.NotContains(t, goTool(t, "list", "-deps", "./..."), "google.golang.org/grpc")
+// OpenTelemetry's exporter links gRPC even to speak HTTP, so the daemon does.
+func TestNoLibraryPackageLinksGRPC(t *testing.T) {
+	assert.NotContains(t, goTool(t, "list", "-deps", "./runner/...", "./providers/...", "./scaling/...", "./registration/..."), "google.golang.org/grpc")
 }
 
 func TestImportsPointOneWay(t *testing.T) {

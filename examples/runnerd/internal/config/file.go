@@ -87,7 +87,7 @@ type ProcessElector struct {
 
 // Tracing says where traces go.
 type Tracing struct {
-	// The collector's OTLP/HTTP address, such as http://localhost:4318.
+	// The collector's OTLP/HTTP address, such as http://localhost:4318. The standard OTEL_ variables set headers, TLS, compression and sampling.
 	Endpoint string `json:"endpoint" required:"true"`
 }
 

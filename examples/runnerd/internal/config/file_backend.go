@@ -25,7 +25,7 @@ type Process struct {
 	Install Path `json:"install"`
 	// The account that runners run as, for which the daemon must be root. Default the daemon's.
 	User string `json:"user"`
-	// How much of a runner's latest output is kept. Default 16Mi.
+	// How much of a runner's latest output is kept. Default 16Mi, or 256Mi for a command.
 	MaxLogBytes Size `json:"maxLogBytes"`
 	// The free space under which no runner is started. Default 256Mi; 0 sets no floor.
 	MinFreeBytes *Size `json:"minFreeBytes"`
