@@ -29,6 +29,12 @@ type Snapshot struct {
 	Waiting int
 	// Busy, Idle and Starting count the runners that can work.
 	Busy, Idle, Starting int
+	// Arrived counts the jobs that have come since the last snapshot.
+	Arrived int
+	// StartTime is how long the pool's runners have lately taken to come online, or zero if none has.
+	StartTime time.Duration
+	// Limited says that something kept the pool below the last decision, such as its Max or a budget.
+	Limited bool
 	// Previous is the decision that this pool's Scaler returned last, so that a
 	// policy can have memory and stay pure. It is zero at first.
 	Previous Decision
@@ -50,6 +56,8 @@ type Decision struct {
 
 	// memory reaches [DelayDown] again through [Snapshot.Previous].
 	memory *memory
+	// model reaches [Forecast] in the same way.
+	model *model
 	// ceiling, if set, is a [Window.Max] that is in force although Want is below it.
 	ceiling *int
 }

@@ -83,7 +83,7 @@ func (r *runner) blame() (Blame, *Fault) {
 	asked := v.EndedAt.IsZero() || !v.EndedAt.Before(d.askedAt)
 	// A call that failed may have taken effect.
 	deregistered := r.leaving() && !d.askedAt.IsZero() && !d.mustStop && !r.jobs.any
-	signalled := r.stopped() || r.steps.tries[Stop] > 0
+	signalled := r.stopped() || d.stopTried
 	sentAway := d.condemned || deregistered || signalled && r.leaving() && d.reason != ReasonStopped && !v.ran()
 	switch failing := r.failing(); {
 	case r.steps.startFault != nil && !jobSettled:

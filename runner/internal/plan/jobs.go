@@ -91,6 +91,7 @@ func (r *runner) startJob(s *scope, job Job) {
 	}
 	if !found {
 		log.watchedSince = s.now
+		s.traffic.begun++
 	}
 	log.current, log.open, log.spent = job, true, false
 	r.noteWork(s)
@@ -160,6 +161,8 @@ func (r *runner) endJob(s *scope, outcome Outcome) {
 	}
 	if isCurrent {
 		outcome.Job, log.open = outcome.Job.over(log.current), false
+	} else if !r.adopted {
+		s.traffic.begun++ // It was too short to be seen.
 	}
 	if !log.open {
 		r.comeFree(s)

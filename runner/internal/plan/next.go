@@ -234,8 +234,8 @@ func (c *choice) checkHealth() {
 		giveUp(v.since.Add(lostGrace), ReasonLost)
 	case !v.wasOnline && !r.stopped() && cmp.Or(r.instance.Problem.obstacle(), r.testimony.Trouble) != nil && c.sites.offersOther(r.site()):
 		giveUp(r.createdAt.Add(min(c.FallbackAfter, c.StartTimeout)), ReasonUnplaced)
-		if site := r.site(); site != nil && r.departure.reason == ReasonUnplaced {
-			site.failed(c.scope, r, r.instance.Problem) // At once, or its replacement would go there too.
+		if r.departure.reason == ReasonUnplaced {
+			r.site().failed(c.scope, r, r.instance.Problem) // At once, or its replacement would go there too.
 		}
 	case !v.wasOnline && !r.stopped():
 		giveUp(r.createdAt.Add(c.StartTimeout), ReasonNeverOnline)

@@ -162,8 +162,8 @@ func (ts sites) toProbe(s *scope) (t *site, overdue bool) {
 
 // offersOther reports whether a runner that cannot start at t could go elsewhere.
 func (ts sites) offersOther(t *site) bool {
-	return slices.ContainsFunc(ts, func(other *site) bool {
+	return t != nil && slices.ContainsFunc(ts, func(other *site) bool {
 		obstacle := other.obstacle()
-		return other != t && (obstacle == NoObstacle || obstacle == ObstacleFull && t != nil && other.backend == t.backend)
+		return other != t && (obstacle == NoObstacle || obstacle == ObstacleFull && other.backend == t.backend)
 	})
 }

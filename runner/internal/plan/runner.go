@@ -38,6 +38,8 @@ type departure struct {
 	since  time.Time
 	// mustStop and retired are the provider's answers while it lived.
 	mustStop, retired bool
+	// stopTried says that a call to signal it has failed, and may have taken effect.
+	stopTried bool
 	// retireTried says that the provider was asked since the runner began to leave, or ended.
 	retireTried bool
 	// askedAt is when the provider was last asked to retire it alive.

@@ -25,6 +25,7 @@ type scope struct {
 	tally    tally
 	ends     lateEnds
 	record   trackRecord
+	traffic  traffic
 }
 
 // conditions are the states of a pool that bear on each of its runners.

@@ -79,6 +79,8 @@ type sizer struct {
 	// wish is what the pool would start if it had the room.
 	wish       starts
 	overBudget bool
+	// limited says that the pool is smaller than its scaler wants, and cannot grow.
+	limited bool
 }
 
 // starts counts runners to start.
@@ -90,7 +92,8 @@ func (z *sizer) survey(s *scope, ro *roster) scaling.Snapshot {
 	z.bound, z.fresh = countBound(&s.demand, ro.byJob), false
 	z.load = estimate(&s.tally, s.demand.Demand, z.bound)
 	return scaling.Snapshot{
-		Time: s.now, Waiting: z.load.Waiting, Busy: z.load.Busy, Idle: z.load.Idle, Starting: z.load.Starting, Previous: z.decision,
+		Time: s.now, Waiting: z.load.Waiting, Busy: z.load.Busy, Idle: z.load.Idle, Starting: z.load.Starting,
+		Arrived: s.traffic.arrived(s.now, z.load.Waiting+z.load.Busy-s.tally.of(classBusy)), StartTime: s.traffic.startTime, Limited: z.limited, Previous: z.decision,
 	}
 }
 
@@ -113,6 +116,7 @@ func (z *sizer) take(s *scope, scaled Scaled) {
 	if scaled.Decision.Recheck.After(s.now) {
 		s.wakeAt(scaled.Decision.Recheck)
 	}
+	s.traffic.told = s.traffic.seen
 	z.decision, z.fresh, z.want, z.reason = scaled.Decision, true, want, reason
 }
 
@@ -174,7 +178,7 @@ func (z *sizer) resize(s *scope, ro *roster, mayStart bool) {
 	}
 	ready := min(allowed, maxLaunches-ro.launching)
 	grant := z.drawOnBudget(s, allowed+extra, ready+extra)
-	z.overBudget = grant.Starts < ready
+	z.overBudget, z.limited = grant.Starts < ready, grant.Starts < z.wish.total() || z.want < z.decision.Want || z.decision.Capped || s.mode != Active
 	for i := range grant.Starts {
 		site, job := s.sites.next(s), BoundJob{}
 		if i == ready || i == ready-1 && overdue && grant.Starts == ready {

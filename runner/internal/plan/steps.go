@@ -58,9 +58,6 @@ func (r *runner) begin(s *scope, step Op) {
 			Job: s.Provider.Judges && !r.moved(s) && r.inquiry.opened != 0 && (r.disputed() || r.jobs.open && !r.busy()),
 		}
 	case Retire:
-		if !r.ended() {
-			r.departure.askedAt = s.now
-		}
 		r.inquiry.opened = 0
 	case Stop, StopAgain:
 		if action.Grace, r.inquiry.opened = r.grace(s), 0; r.departure.reason == ReasonJobTimeout {
@@ -128,6 +125,10 @@ func (r *runner) complete(s *scope, input Input, reply Reply) {
 	case Inspected:
 		r.inspected(s, result)
 	case Retired:
+		// A call that was refused for good, or for rate, has had no effect.
+		if !l.hadEnded && (reply.Fault == nil || reply.Fault.Temporary) {
+			r.departure.askedAt = l.began
+		}
 		r.retired(s, result.Answer)
 	case Examined:
 		r.examined(s, result)
@@ -246,6 +247,7 @@ func (r *runner) stepDone(s *scope, reply Reply) {
 			s.emit(Event{Kind: FinishFailed, Runner: r.view(s), Fault: reply.Fault, Outcome: Outcome{Job: r.jobs.latest()}})
 		}
 	case reply.Fault != nil:
+		r.departure.stopTried = r.departure.stopTried || reply.Op == Stop && reply.Fault.Temporary
 	case reply.Op == Mark:
 		r.steps.marked = r.steps.wasBusy
 	case reply.Op == Stop:

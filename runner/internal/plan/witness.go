@@ -184,6 +184,7 @@ func (r *runner) hearTestimony(s *scope, testimony Testimony) {
 func (r *runner) comeOnline(s *scope) {
 	if site := r.site(); site != nil && !r.registration.wasOnline && !r.adopted {
 		site.cameOnline()
+		s.traffic.started(s.now.Sub(r.createdAt))
 	}
 	r.registration.wasOnline = true
 }
