@@ -29,7 +29,7 @@ const (
 )
 
 // Event is one thing that happened. Its kind says which fields are set. Those of
-// one pool come in order. Subscribers share Metadata and Diagnosis, and must not change them.
+// one pool come in order. Subscribers share Metadata, Instance and Diagnosis, and must not change them.
 type Event struct {
 	Kind    EventKind `json:"kind"`
 	Time    time.Time `json:"time"`
@@ -43,6 +43,11 @@ type Event struct {
 	Previous State `json:"previous,omitempty"`
 	// Adopted says that the runner was found, not started, by this Manager.
 	Adopted bool `json:"adopted,omitempty"`
+	// Reusable says that the runner may serve many jobs.
+	Reusable bool `json:"reusable,omitempty"`
+	// Instance is the runner's as far as it is known, with its size, times and peak
+	// memory. It is nil if the Manager knows the runner only from a job's outcome.
+	Instance *Instance `json:"-"`
 	// Job has its StartedAt set in both kinds of job event, if that is known.
 	Job       *Job              `json:"job,omitempty"`
 	Result    Result            `json:"result,omitempty"`

@@ -112,6 +112,9 @@ func (rp *reporter) view(r *plan.Runner, s *settings) Runner {
 func (rp *reporter) report(e *plan.Event, s *settings) {
 	r, file, job := &e.Runner, rp.dossier(e.Runner.Name), Job(e.Outcome.Job)
 	event := Event{Time: e.Time, Runner: r.Name, Backend: s.titleOf(r), Adopted: r.Adopted, Metadata: r.Labels.Metadata}
+	if r.Placed || r.State != "" {
+		event.Instance, event.Reusable = new(file.of(r)), s.Reusable && r.Labels.Job == ""
+	}
 	fail := func(d *Diagnosis) {
 		rp.journal.addFailure(Failure{Time: e.Time, Runner: r.Name, Job: job, Diagnosis: *d})
 	}

@@ -28,13 +28,13 @@ type Follower struct {
 	view    View
 	events  <-chan runner.Event
 	cancel  func()
-	asked   chan chan<- runner.Status
+	calls   chan func()
 	done    chan struct{}
 }
 
 // Start feeds view until the Manager's Run returns, or until [Follower.Close].
 func Start(manager *runner.Manager, view View) *Follower {
-	f := &Follower{manager: manager, view: view, asked: make(chan chan<- runner.Status), done: make(chan struct{})}
+	f := &Follower{manager: manager, view: view, calls: make(chan func()), done: make(chan struct{})}
 	f.events, f.cancel = manager.Subscribe(view.Kinds...)
 	f.look()
 	go f.run()
@@ -43,12 +43,23 @@ func Start(manager *runner.Manager, view View) *Follower {
 
 // Look has the view take a look now, unless it has ended, and returns the status.
 func (f *Follower) Look() runner.Status {
-	answer := make(chan runner.Status, 1)
-	select {
-	case f.asked <- answer:
-		return <-answer
-	case <-f.done:
+	var status runner.Status
+	if !f.Do(func() { status = f.look() }) {
 		return f.manager.Status()
+	}
+	return status
+}
+
+// Do runs call in turn with the view's functions, after all events that were
+// published before. It reports false, and does not, if the view has ended.
+func (f *Follower) Do(call func()) bool {
+	finished := make(chan struct{})
+	select {
+	case f.calls <- func() { defer close(finished); f.catchUp(); call() }:
+		<-finished
+		return true
+	case <-f.done:
+		return false
 	}
 }
 
@@ -75,16 +86,20 @@ func (f *Follower) run() {
 			f.view.Event(event)
 		case <-ticker.C:
 			f.look()
-		case answer := <-f.asked:
-			answer <- f.look()
+		case call := <-f.calls:
+			call()
 		}
 	}
 }
 
-func (f *Follower) look() runner.Status {
+func (f *Follower) catchUp() {
 	for range len(f.events) {
 		f.view.Event(<-f.events)
 	}
+}
+
+func (f *Follower) look() runner.Status {
+	f.catchUp()
 	status := f.manager.Status()
 	f.view.Look(status)
 	return status
