@@ -1,0 +1,247 @@
+package history
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// jobsLoaded is how many of a runner's latest jobs are read along with it.
+	jobsLoaded = 8
+	// expiryChunk is the most rows of a table that one transaction expires.
+	expiryChunk = 1000
+)
+
+// store is one Manager's part of the database.
+type store struct {
+	db       *sql.DB
+	manager  string
+	prepared atomic.Bool
+}
+
+// exclusively runs f in a transaction that holds the lock which all writers take, since each reads what it then changes.
+func (s *store) exclusively(ctx context.Context, f func(*sql.Tx) error) error {
+	tx, err := s.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // It fails after a commit.
+	if _, err := tx.ExecContext(ctx, `UPDATE runnerkit_schema SET version = version`); err != nil {
+		return err
+	}
+	if err := f(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// write merges reports into their records, and moves the totals by as much as those changed.
+func (s *store) write(ctx context.Context, reports []*report, gap Gap) error {
+	err := s.exclusively(ctx, func(tx *sql.Tx) error {
+		if !gap.From.IsZero() {
+			_, err := tx.ExecContext(ctx, `INSERT INTO runnerkit_gaps VALUES ($1, $2, $3) ON CONFLICT (manager, began) DO UPDATE SET ended = excluded.ended`,
+				s.manager, gap.From.UnixMilli(), gap.To.UnixMilli())
+			if err != nil {
+				return err
+			}
+		}
+		dossiers, err := load(ctx, tx, reports)
+		if err != nil {
+			return err
+		}
+		c := &change{store: s, tx: tx, statements: map[string]*sql.Stmt{}, totals: ledger{}}
+		for _, news := range reports {
+			d := dossiers[news.runner.Name]
+			before := dossier{runnerRow: d.runnerRow, jobs: slices.Clone(d.jobs)}
+			d.apply(news)
+			if err := c.save(ctx, &before, d); err != nil {
+				return err
+			}
+		}
+		return c.saveTotals(ctx)
+	})
+	if err != nil {
+		return fmt.Errorf("write the history: %w", err)
+	}
+	return nil
+}
+
+// load returns a dossier for each report, with every stored job of which that may tell.
+func load(ctx context.Context, tx *sql.Tx, reports []*report) (map[string]*dossier, error) {
+	dossiers := map[string]*dossier{}
+	var names []string
+	for _, news := range reports {
+		dossiers[news.runner.Name], names = new(dossier), append(names, news.runner.Name)
+	}
+	var q query
+	list := q.list(names)
+	runners, err := records[runnerRow](ctx, tx, `SELECT record FROM runnerkit_runners WHERE name IN `+list, q.args...)
+	if err != nil || len(runners) == 0 {
+		return dossiers, err
+	}
+	for _, r := range runners {
+		dossiers[r.Name].runnerRow = r
+	}
+	jobs, err := records[jobRow](ctx, tx, fmt.Sprintf(`SELECT j.record FROM runnerkit_runners r
+		JOIN runnerkit_jobs j ON j.runner = r.name AND j.seq > r.jobs - %d WHERE r.name IN %s`, jobsLoaded, list), q.args...)
+	if err != nil {
+		return nil, err
+	}
+	for _, news := range reports {
+		for _, seen := range news.jobs {
+			if d := dossiers[news.runner.Name]; d.Jobs > jobsLoaded && seen.job.ID != "" {
+				old, err := records[jobRow](ctx, tx, `SELECT record FROM runnerkit_jobs WHERE id = $1 AND runner = $2`, seen.job.ID, d.Name)
+				if err != nil {
+					return nil, err
+				}
+				jobs = append(jobs, old...)
+			}
+		}
+	}
+	slices.SortFunc(jobs, func(a, b jobRow) int { return a.Seq - b.Seq })
+	for _, j := range jobs {
+		if d := dossiers[j.Runner]; len(d.jobs) == 0 || d.jobs[len(d.jobs)-1].Seq != j.Seq {
+			d.jobs = append(d.jobs, j)
+		}
+	}
+	return dossiers, nil
+}
+
+// change is one transaction of [store.write].
+type change struct {
+	*store
+	tx         *sql.Tx
+	statements map[string]*sql.Stmt
+	totals     ledger
+}
+
+func (c *change) exec(ctx context.Context, text string, args ...any) (err error) {
+	if c.statements[text] == nil {
+		if c.statements[text], err = c.tx.PrepareContext(ctx, text); err != nil {
+			return err
+		}
+	}
+	_, err = c.statements[text].ExecContext(ctx, args...)
+	return err
+}
+
+// save writes the rows that differ.
+func (c *change) save(ctx context.Context, before, after *dossier) error {
+	for i := range after.jobs {
+		j := &after.jobs[i]
+		if i < len(before.jobs) {
+			if reflect.DeepEqual(&before.jobs[i], j) {
+				continue
+			}
+			c.totals.postJob(&before.jobs[i], -1)
+		}
+		c.totals.postJob(j, 1)
+		if err := c.saveJob(ctx, j); err != nil {
+			return err
+		}
+	}
+	r := &after.runnerRow
+	if reflect.DeepEqual(&before.runnerRow, r) {
+		return nil
+	}
+	c.totals.postRunner(&before.runnerRow, -1)
+	c.totals.postRunner(r, 1)
+	record, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return c.exec(ctx, `INSERT INTO runnerkit_runners VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO UPDATE
+		SET ended = excluded.ended, jobs = excluded.jobs, at = excluded.at, record = excluded.record`,
+		r.Name, c.manager, oneIf(r.Ended), r.Jobs, r.at().UnixMilli(), string(record))
+}
+
+func (c *change) saveJob(ctx context.Context, j *jobRow) error {
+	record, err := json.Marshal(j)
+	if err != nil {
+		return err
+	}
+	var cause string
+	if j.Diagnosis != nil {
+		cause = tidyText(string(j.Diagnosis.Cause))
+	}
+	return c.exec(ctx, `INSERT INTO runnerkit_jobs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (runner, seq) DO UPDATE
+		SET id = excluded.id, run = excluded.run, project = excluded.project, result = excluded.result, cause = excluded.cause,
+		at = excluded.at, record = excluded.record`,
+		j.Runner, j.Seq, c.manager, j.Pool, j.ID, j.RunID, j.Project, string(j.Result), cause, j.at().UnixMilli(), string(record))
+}
+
+func (c *change) saveTotals(ctx context.Context) error {
+	for b, t := range c.totals.withDays() {
+		if t == (totals{}) {
+			continue
+		}
+		err := c.exec(ctx, `INSERT INTO runnerkit_usage AS u VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+			ON CONFLICT (manager, hours, at, account) DO UPDATE SET jobs = u.jobs + excluded.jobs, failed = u.failed + excluded.failed,
+			incomplete = u.incomplete + excluded.incomplete, job_ms = u.job_ms + excluded.job_ms, runner_ms = u.runner_ms + excluded.runner_ms,
+			cpu_seconds = u.cpu_seconds + excluded.cpu_seconds, gib_seconds = u.gib_seconds + excluded.gib_seconds, cost = u.cost + excluded.cost`,
+			c.manager, b.hours, b.at, b.hash(), b.pool, b.backend, b.project, b.metadata,
+			t.jobs, t.failed, t.incomplete, t.jobMillis, t.runnerMillis, t.cpuSeconds, t.gibSeconds, t.cost)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const selectLiveRunners = `SELECT record FROM runnerkit_runners WHERE manager = $1 AND ended = 0`
+
+// closeMissing ends, at no known time, the runners that went while no Manager watched.
+func (s *store) closeMissing(ctx context.Context, c *census) error {
+	live, err := records[runnerRow](ctx, s.db, selectLiveRunners, s.manager)
+	if err != nil {
+		return fmt.Errorf("read the history: %w", err)
+	}
+	var reports []*report
+	for i := range live {
+		if c.lacks(&live[i]) && len(reports) < batchSize {
+			reports = append(reports, &report{runner: Runner{Name: live[i].Name, Ended: true}, time: c.time})
+		}
+	}
+	if len(reports) == 0 {
+		return nil
+	}
+	return s.write(ctx, reports, Gap{})
+}
+
+// expire deletes some of what is older than the given day, and reports whether more may be left.
+func (s *store) expire(ctx context.Context, before time.Time) (more bool, err error) {
+	err = s.exclusively(ctx, func(tx *sql.Tx) error {
+		for _, table := range []struct{ name, key, old string }{
+			{"runnerkit_jobs", "runner, seq", "at < $2 AND result <> ''"},
+			{"runnerkit_runners", "name", "ended = 1 AND at < $2"},
+			{"runnerkit_usage", "manager, hours, at, account", "hours IN (1, 24) AND at < $2"},
+			{"runnerkit_gaps", "manager, began", "ended < $2"},
+		} {
+			result, err := tx.ExecContext(ctx, fmt.Sprintf(`DELETE FROM %[1]s WHERE (%[2]s) IN (SELECT %[2]s FROM %[1]s WHERE manager = $1 AND %[3]s LIMIT %[4]d)`,
+				table.name, table.key, table.old, expiryChunk), s.manager, before.Truncate(day).UnixMilli())
+			if err != nil {
+				return err
+			}
+			deleted, _ := result.RowsAffected()
+			more = more || deleted == expiryChunk
+		}
+		return nil
+	})
+	if err != nil {
+		return false, fmt.Errorf("expire the history: %w", err)
+	}
+	return more, nil
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
