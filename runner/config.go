@@ -116,7 +116,10 @@ type PoolBackend struct {
 // Budget limits the live runners of all the pools that name it. A zero field
 // sets no limit.
 type Budget struct {
-	Name    string
+	Name string
+	// Parent, if set, names the budget within which this one lies, as a team's quota does
+	// within a company's cap. The parent's room is shared equally among such budgets, and only then among their pools.
+	Parent  string
 	Runners int
 	// CPU and Memory limit the sums of [Template.CPU] and [Template.Memory].
 	CPU    float64

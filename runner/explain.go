@@ -18,14 +18,16 @@ type explanation struct {
 	now      time.Time
 	settings *settings
 	status   *PoolStatus
+	// shows says which other pools may be named.
+	shows func(pool string) bool
 	// oldest is the pool's oldest runner, and held what keeps a pending one from starting.
 	oldest plan.Runner
 	held   *Diagnosis
 }
 
 // describe fills in the part of a status that only a running pool has.
-func (rp *reporter) describe(now time.Time, status *PoolStatus, s *settings) {
-	e := explanation{Summary: rp.planner.Summary(now), now: now, settings: s, status: status}
+func (rp *reporter) describe(now time.Time, status *PoolStatus, s *settings, shows func(pool string) bool) {
+	e := explanation{Summary: rp.planner.Summary(now), now: now, settings: s, status: status, shows: shows}
 	status.Waiting, status.Desired, status.DesiredReason = e.Load.Waiting, e.Want, e.WantReason
 	status.Queue, status.Runners = slices.Clone(rp.queue), make([]RunnerStatus, 0, e.Runners)
 	for r, job := range rp.planner.Runners() {
@@ -61,7 +63,7 @@ func (rp *reporter) describe(now time.Time, status *PoolStatus, s *settings) {
 		}
 		status.Health, status.Reason, status.Hint = e.health(), fault+e.detour(), hint
 	}
-	if status.Waiting > 0 {
+	if status.Hold = e.hold(); status.Waiting > 0 {
 		status.Reason = count(status.Waiting, "job waits", "jobs wait") + ": " + status.Reason
 	}
 	if i := slices.IndexFunc(status.Queue, func(job QueuedJob) bool { return job.Obstacle != "" }); i >= 0 {
@@ -120,7 +122,7 @@ func (e *explanation) course(drained bool, account *plan.Account) (reason, hint 
 	case !e.Sized:
 		return "the pool is taking its first look", ""
 	case e.OverBudget:
-		return explainShortage(account.Shortage(e.now)), "Raise the budget, or this pool's priority or weight."
+		return e.explainShortage(account.Shortage(e.now)), "Raise the budget, or this pool's priority or weight."
 	case unserved && e.Full && e.Runners < e.settings.Max:
 		return "each of the pool's backends is at its maximum", "Raise a backend's maximum."
 	case unserved && e.Full:
@@ -206,15 +208,48 @@ func diagnoseDoubt(r *plan.Runner, doubted int) *Diagnosis {
 	return d
 }
 
-func explainShortage(shortage plan.Shortage) string {
-	switch users := shortage.Users[:min(len(shortage.Users), 5)]; {
-	case shortage.Unseen != "":
+func (e *explanation) explainShortage(shortage plan.Shortage) string {
+	switch {
+	case shortage.Unseen != "" && e.shows(shortage.Unseen):
 		return "the shared budget waits to learn what pool " + shortage.Unseen + " holds"
-	case len(users) == 0:
+	case shortage.Unseen != "":
+		return "the shared budget waits to learn what another pool holds"
+	case len(shortage.Users) == 0:
 		return "what is left of the shared budget is kept for another pool's waiting jobs"
+	}
+	budget := "the shared budget of "
+	if shortage.Outer {
+		budget = "the outer budget of "
+	}
+	named := slices.DeleteFunc(slices.Clone(shortage.Users), func(pool string) bool { return !e.shows(pool) })
+	var users []string
+	if len(named) > 0 {
+		users = append(users, plural(len(named), "pool ", "pools ")+strings.Join(named[:min(len(named), 5)], ", "))
+	}
+	if len(named) < len(shortage.Users) {
+		users = append(users, "other pools")
+	}
+	return budget + describeAmount(shortage.Limit, shortage.Part) + " is used by " + strings.Join(users, " and ")
+}
+
+// hold gives what holds the pool back as a code.
+func (e *explanation) hold() Hold {
+	load := e.Load
+	switch unserved := load.Waiting > load.Idle+load.Starting; {
+	case e.status.Mode != ModeActive:
+		return HoldMode
+	case e.OverBudget:
+		return HoldBudget
+	case e.status.Health == HealthFailing:
+		return HoldFault
+	case (unserved || e.Wished > 0) && e.Full:
+		return HoldMax
+	case unserved && e.Want < load.Busy+load.Waiting:
+		return HoldScaler
+	case unserved && e.status.Health != HealthOK:
+		return HoldFault
 	default:
-		return fmt.Sprintf("the shared budget of %s is used by %s %s",
-			describeAmount(shortage.Limit, shortage.Part), plural(len(users), "pool", "pools"), strings.Join(users, ", "))
+		return ""
 	}
 }
 

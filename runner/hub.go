@@ -18,8 +18,13 @@ const subscriberBuffer = 4096
 // misses some, and learns how many from [Event.Dropped]. The channel is closed by
 // cancel, or when [Manager.Run] returns.
 func (m *Manager) Subscribe(kinds ...EventKind) (events <-chan Event, cancel func()) {
-	h := &m.hub
-	s := &subscriber{events: make(chan Event, subscriberBuffer), kinds: slices.Clone(kinds)}
+	return m.whole().Subscribe(kinds...)
+}
+
+// Subscribe is [Manager.Subscribe] for the view's pools.
+func (v View) Subscribe(kinds ...EventKind) (events <-chan Event, cancel func()) {
+	h := &v.manager.hub
+	s := &subscriber{shows: v.shows, events: make(chan Event, subscriberBuffer), kinds: slices.Clone(kinds)}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.closed {
@@ -51,6 +56,7 @@ type hub struct {
 type subscriber struct {
 	events  chan Event
 	kinds   []EventKind
+	shows   func(pool string) bool
 	dropped int
 }
 
@@ -59,7 +65,7 @@ func (h *hub) publish(event Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, s := range h.subscribers {
-		if len(s.kinds) > 0 && !slices.Contains(s.kinds, event.Kind) {
+		if len(s.kinds) > 0 && !slices.Contains(s.kinds, event.Kind) || !s.shows(event.Pool) {
 			continue
 		}
 		event.Dropped = s.dropped

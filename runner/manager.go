@@ -228,19 +228,3 @@ func (m *Manager) await(ctx context.Context, done func() (bool, error)) error {
 		}
 	}
 }
-
-// Status returns the state of every pool, in the order of the config. It does no I/O.
-func (m *Manager) Status() Status {
-	m.mu.Lock()
-	status := Status{Name: m.name, Time: time.Now(), Mode: m.mode, Problem: m.problem.clone(), DroppedLogLines: m.hub.lines.Dropped()}
-	if m.mode == ModeActive && m.ending != endingNone {
-		status.Mode = ModeDraining
-	}
-	pools := slices.Clone(m.pools)
-	m.mu.Unlock()
-	status.Pools = make([]PoolStatus, len(pools))
-	for i, p := range pools {
-		status.Pools[i] = p.status()
-	}
-	return status
-}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -150,11 +151,46 @@ func (m *Manager) DrainPool(ctx context.Context, name string) error {
 // not leading drops it at once, and drains what is left of it when it next leads.
 // An [Manager.Update] that lists the pool calls the removal off, as ResumePool does.
 func (m *Manager) RemovePool(ctx context.Context, name string) error {
-	// Run may have been called on another goroutine a moment ago.
+	m.awaitRun(ctx)
+	return m.drainPool(ctx, name, true)
+}
+
+// AbortPool is [Manager.RemovePool], but kills the pool's jobs, and does not need its
+// provider's credential to work. It returns what it could not delete at the service:
+// the names of runners, and a pattern that ends in * if it could not list them or
+// delete a shared token. It needs the lead, and the pool's backends.
+func (m *Manager) AbortPool(ctx context.Context, name string) (left []string, err error) {
+	m.awaitRun(ctx)
+	m.mu.Lock()
+	p, err := m.changeable(name)
+	if err == nil && m.mode != ModeActive {
+		err = cmp.Or(m.inactive(), fmt.Errorf("%w: call Run first", ErrInvalid))
+	}
+	if err == nil {
+		p.beginDiscard()
+	}
+	m.unlock()
+	if err != nil {
+		return nil, err
+	}
+	err = m.await(ctx, func() (bool, error) {
+		switch m.dropRemoved(); {
+		case m.mode != ModeActive && !m.drained:
+			return false, m.inactive()
+		case !p.isHeldTo(true):
+			return false, fmt.Errorf("pool %q was put back to work: %w", name, ErrBusy)
+		default:
+			return !slices.Contains(m.pools, p), nil
+		}
+	})
+	return p.abandoned(), m.explainWait(ctx, err, func(other *pool) bool { return other == p })
+}
+
+// awaitRun gives a Run that was started on another goroutine a moment to begin.
+func (m *Manager) awaitRun(ctx context.Context) {
 	soon, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
 	_ = m.await(soon, func() (bool, error) { return m.mode != ModePending, nil })
-	return m.drainPool(ctx, name, true)
 }
 
 func (m *Manager) drainPool(ctx context.Context, name string, remove bool) error {
@@ -215,7 +251,7 @@ func (m *Manager) setBudgets(budgets []Budget) {
 	m.budgets = slices.Clone(budgets)
 	limits := make([]plan.Budget, len(budgets))
 	for i, budget := range budgets {
-		limits[i] = plan.Budget{Name: budget.Name, Limit: budget.amount()}
+		limits[i] = plan.Budget{Name: budget.Name, Parent: budget.Parent, Limit: budget.amount()}
 	}
 	m.ledger.SetBudgets(limits)
 }

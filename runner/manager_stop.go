@@ -66,7 +66,7 @@ func (m *Manager) explainWait(ctx context.Context, err error, awaited func(*pool
 	m.mu.Unlock()
 	for _, p := range pools {
 		if awaited(p) && !p.isDrained() {
-			return fmt.Errorf("pool %q has not drained (%s): %w", p.name, p.status().Reason, err)
+			return fmt.Errorf("pool %q has not drained (%s): %w", p.name, p.status(m.View(p.name).shows).Reason, err)
 		}
 	}
 	return err

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +30,10 @@ type pool struct {
 	// managerMode and ending are the Manager's, and hold is the pool's own wish.
 	managerMode, hold Mode
 	ending            ending
-	removing          bool
+	// removing says that it is dropped once it has drained, and discarding that its jobs are killed for that.
+	removing, discarding bool
+	// left is what a pool that is discarded has given up.
+	left []string
 	// mode is what follows from those, as last announced.
 	mode       Mode
 	journal    journal
@@ -139,6 +143,8 @@ func (p *pool) heed(event *plan.Event) {
 		if p.reconciler.planner.Summary(event.Time).Proven { // The settings may have changed since.
 			p.proven = p.settings
 		}
+	case plan.Abandoned:
+		p.left = append(p.left, event.Text)
 	case plan.Emptied:
 		p.settings = p.settings.without(event.Text)
 	}
@@ -165,6 +171,19 @@ func (p *pool) beginRemoval() {
 	p.announceMode()
 }
 
+func (p *pool) beginDiscard() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.removing, p.discarding = true, true
+	p.announceMode()
+}
+
+func (p *pool) abandoned() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Compact(slices.Sorted(slices.Values(p.left)))
+}
+
 // isHeldTo reports whether the pool is still to be removed or, if that is not asked, to drain.
 func (p *pool) isHeldTo(remove bool) bool {
 	p.mu.Lock()
@@ -173,6 +192,7 @@ func (p *pool) isHeldTo(remove bool) bool {
 }
 
 func (p *pool) announceMode() {
+	p.discarding = p.discarding && p.removing
 	mode := p.hold
 	if p.managerMode != ModeActive {
 		mode = p.managerMode
@@ -197,6 +217,8 @@ func (p *pool) plannerMode() plan.Mode {
 		return plan.Active
 	case p.mode != ModeDraining:
 		return plan.Paused
+	case p.discarding:
+		return plan.Discarding
 	case p.ending == endingAbort:
 		return plan.Aborting
 	default:
@@ -235,6 +257,9 @@ func (p *pool) drop(undrained bool) bool {
 		return false
 	}
 	if p.reconciler != nil {
+		if p.reconciler.planner.GaveUpLooking() {
+			p.left = append(p.left, p.settings.owner.Prefix()+"*")
+		}
 		p.reconciler.cancel()
 	}
 	p.managerMode = ModeStopped
@@ -253,11 +278,12 @@ func (p *pool) order(order plan.Ordered) bool {
 	return true
 }
 
-func (p *pool) status() PoolStatus {
+// status names no other pool but those that shows allows.
+func (p *pool) status(shows func(pool string) bool) PoolStatus {
 	p.mu.Lock()
 	s := p.settings
 	status := PoolStatus{
-		Name: p.name, Provider: s.providerInfo.Kind, Backend: s.backends[0].info.Kind, Mode: p.mode, Health: HealthOK,
+		Name: p.name, Provider: s.providerInfo.Kind, Backend: s.backends[0].info.Kind, Mode: p.mode, Health: HealthOK, Hold: HoldMode,
 		Min: s.Min, Max: s.Max, Runners: []RunnerStatus{}, Failures: p.journal.latestFailures(),
 	}
 	switch {
@@ -268,7 +294,7 @@ func (p *pool) status() PoolStatus {
 	case p.reconciler == nil:
 		status.Reason = "the manager has not begun to run"
 	default:
-		p.reconciler.describe(&status)
+		p.reconciler.describe(&status, shows)
 	}
 	p.mu.Unlock()
 	if meter := s.providerInfo.Meter; meter != nil {

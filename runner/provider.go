@@ -137,6 +137,10 @@ type BoundJob struct {
 	ID string
 	// Metadata is laid over the pool's.
 	Metadata map[string]string
+	// CPU and Memory, if not zero, are what its runner takes from a [Budget] in place
+	// of the pool's own, which they must not exceed. [Enrollment.Runner] must ask for the same.
+	CPU    float64
+	Memory int64
 }
 
 // RegisterRequest asks for the registration of one runner.

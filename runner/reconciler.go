@@ -197,9 +197,9 @@ func (r *reconciler) configure(s *settings) {
 	}
 }
 
-func (r *reconciler) describe(status *PoolStatus) {
+func (r *reconciler) describe(status *PoolStatus, shows func(pool string) bool) {
 	now := time.Now()
-	r.reporter.describe(now, status, r.settings)
+	r.reporter.describe(now, status, r.settings, shows)
 	stall := r.settings.provider.stall()
 	for _, b := range r.settings.backends {
 		stall = cmp.Or(stall, b.calls.stall())
@@ -208,7 +208,7 @@ func (r *reconciler) describe(status *PoolStatus) {
 		stall = &Diagnosis{Cause: CauseHookFailed, Message: "its scaler has not returned", Hint: "Mend the Scaler, which must not block, and restart."}
 	}
 	if stall != nil {
-		status.Stalled, status.Health, status.Problem = true, HealthFailing, stall
+		status.Stalled, status.Health, status.Hold, status.Problem = true, HealthFailing, HoldFault, stall
 		status.Reason, status.Hint = "the pool has stalled: "+stall.Message, stall.Hint
 	}
 }

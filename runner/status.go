@@ -38,6 +38,23 @@ const (
 	HealthFailing Health = "failing"
 )
 
+// Hold is what keeps a pool from starting the runners that its jobs need. Later releases may add values.
+type Hold string
+
+// The holds.
+const (
+	// HoldMode means that the pool is not active: see its Mode.
+	HoldMode Hold = "mode"
+	// HoldMax means that the pool, or each of its backends, is at its maximum.
+	HoldMax Hold = "max"
+	// HoldBudget means that a budget has no room for it.
+	HoldBudget Hold = "budget"
+	// HoldScaler means that its Scaler wants fewer runners than there are jobs, as a schedule may.
+	HoldScaler Hold = "scaler"
+	// HoldFault means that something fails: see its Health and Problem.
+	HoldFault Hold = "fault"
+)
+
 // PoolStatus is a pool at one moment.
 type PoolStatus struct {
 	Name string `json:"name"`
@@ -50,6 +67,8 @@ type PoolStatus struct {
 	Health   Health          `json:"health"`
 	// Reason says in words what the pool is doing, and what holds it back.
 	Reason string `json:"reason"`
+	// Hold is what holds the pool back, for programs. It is empty if nothing does.
+	Hold Hold `json:"hold,omitempty"`
 	// Hint is the next step, if something holds the pool back.
 	Hint string `json:"hint,omitempty"`
 	// Problem is a fault of the pool itself, such as a refused credential.

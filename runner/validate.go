@@ -17,6 +17,7 @@ const (
 	maxNameLength = 253
 	// maxMetadata keeps metadata well inside what backends take as labels.
 	maxMetadata = 8 << 10
+	maxNesting  = 8
 	maxWeight   = 1_000_000
 )
 
@@ -186,6 +187,13 @@ func checkBudgets(mistakes *fields.List, budgets []Budget) {
 			mistakes.Addf(path+".Runners", "is %d: make it positive, or leave it out for no limit", budget.Runners)
 		}
 		checkResources(mistakes, path+".", budget.CPU, budget.Memory)
+		switch line := lineage(budgets, budget.Name); {
+		case len(line) > maxNesting:
+			mistakes.Addf(path+".Parent", "leads in a circle, or more than %d deep: end the chain at a budget with no parent", maxNesting)
+		case len(line) == 1 && budget.Parent != "":
+			mistakes.Addf(path+".Parent", "no budget is named %q: add it to the budgets", budget.Parent)
+		}
+		// Within another, one with no limit still makes its pools share one part.
 		if budget == (Budget{Name: budget.Name}) {
 			mistakes.Addf(path, "limits nothing: set its runners, CPU or memory")
 		}
@@ -201,20 +209,29 @@ func checkResources(mistakes *fields.List, prefix string, cpu float64, memory in
 	}
 }
 
-// checkFit checks that the pool's budget can count and hold one of its runners.
-func checkFit(mistakes *fields.List, s *settings, cost plan.Amount, budgets []Budget) {
-	i := slices.IndexFunc(budgets, func(b Budget) bool { return b.Name == s.Budget })
-	if i < 0 {
-		return
+// lineage returns the named budget and those that it lies within, or just more than [maxNesting] of them.
+func lineage(budgets []Budget, name string) (line []Budget) {
+	for len(line) <= maxNesting && name != "" {
+		i := slices.IndexFunc(budgets, func(b Budget) bool { return b.Name == name })
+		if i < 0 {
+			break
+		}
+		line, name = append(line, budgets[i]), budgets[i].Parent
 	}
-	limit := budgets[i].amount()
+	return line
+}
+
+// checkFit checks that each of the pool's budgets can count and hold one of its runners.
+func checkFit(mistakes *fields.List, s *settings, cost plan.Amount, budgets []Budget) {
 	for part, field := range []string{plan.MilliCPU: "Runner.CPU", plan.Memory: "Runner.Memory"} {
+		line := lineage(budgets, s.Budget)
+		i := slices.IndexFunc(line, func(b Budget) bool { return b.amount()[part] > 0 && (cost[part] == 0 || cost[part] > b.amount()[part]) })
 		switch {
-		case field == "" || limit[part] <= 0:
+		case field == "" || i < 0:
 		case cost[part] == 0:
-			mistakes.Addf(field, "is required, since budget %q limits it: say what one runner takes", s.Budget)
-		case cost[part] > limit[part]:
-			mistakes.Addf(field, "is more than all of budget %q, %s: lower it, or raise the budget", s.Budget, describeAmount(limit, part))
+			mistakes.Addf(field, "is required, since budget %q limits it: say what one runner takes", line[i].Name)
+		default:
+			mistakes.Addf(field, "is more than all of budget %q, %s: lower it, or raise the budget", line[i].Name, describeAmount(line[i].amount(), part))
 		}
 	}
 }

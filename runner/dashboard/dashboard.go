@@ -48,6 +48,17 @@ func New(manager *runner.Manager) *Dashboard {
 // apart by the query, which is private to the page. So one route of any name is
 // enough, with or without a final slash, [http.StripPrefix] or a proxy.
 func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	d.serve(w, r, d.manager.Status)
+}
+
+// View returns the page for the named pools alone, as [runner.Manager.View] shows
+// them. It is cheap, so make one for each request.
+func (d *Dashboard) View(pools ...string) http.Handler {
+	view := d.manager.View(pools...)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { d.serve(w, r, view.Status) })
+}
+
+func (d *Dashboard) serve(w http.ResponseWriter, r *http.Request, status func() runner.Status) {
 	header := w.Header()
 	header.Set("Content-Security-Policy", policy)
 	header.Set("X-Content-Type-Options", "nosniff")
@@ -74,7 +85,7 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "icon":
 		serveAssets(w, "image/svg+xml", "icon.svg")
 	case "data":
-		d.serveData(w, query)
+		d.serveData(w, query, status)
 	default:
 		http.Error(w, "the dashboard has no such part", http.StatusNotFound)
 	}

@@ -103,8 +103,8 @@ func TestChartKeepsAnHourOfChanges(t *testing.T) {
 		require.NoError(t, manager.RemovePool(t.Context(), "arm"))
 		viewtest.Pass(time.Hour)
 		series, points := page.Remembered()
-		assert.Equal(t, 2, series, "the sum, and the pool that is left")
-		assert.Equal(t, 2, points)
+		assert.Equal(t, 1, series, "the pool that is left")
+		assert.Equal(t, 1, points)
 	})
 }
 
@@ -165,4 +165,20 @@ func BenchmarkData(b *testing.B) {
 		size = get(page, "/?part=data").Body.Len()
 	}
 	b.ReportMetric(float64(size), "bytes/answer")
+}
+
+func TestATenantsPageShowsNothingOfAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		world := newWorld()
+		_, page := start(t, world.Pool("mine", 1), world.Pool("theirs", 1))
+		world.Provider.Queue("theirs", fake.Job{Duration: time.Minute, Fail: true}, fake.Job{Duration: time.Hour}, fake.Job{})
+		viewtest.Pass(2 * time.Minute)
+		for _, query := range []string{"", "pool=theirs", "search=theirs"} {
+			body := get(page.View("mine"), "/?part=data&"+query).Body.String()
+			assert.Contains(t, body, `"mine"`)
+			assert.NotContains(t, body, "theirs")
+			assert.NotRegexp(t, `"(waiting|busy)":[1-9]`, body)
+		}
+		assert.Regexp(t, `"busy":1`, get(page.View("theirs"), "/?part=data").Body.String())
+	})
 }

@@ -46,7 +46,7 @@ func (s selection) matches(r *runner.RunnerStatus) bool {
 	if s.state != "" && s.state != r.State {
 		return false
 	}
-	return s.search == "" || slices.ContainsFunc([]string{r.Name, r.Job.ID, r.Job.Name, r.Job.Project, r.Job.Workflow},
+	return s.search == "" || slices.ContainsFunc([]string{r.Name, r.Backend, r.Job.ID, r.Job.Name, r.Job.Project, r.Job.Workflow},
 		func(text string) bool { return strings.Contains(strings.ToLower(text), s.search) })
 }
 
@@ -87,13 +87,13 @@ type failureRow struct {
 	*runner.Failure
 }
 
-func (d *Dashboard) serveData(w http.ResponseWriter, query url.Values) {
+func (d *Dashboard) serveData(w http.ResponseWriter, query url.Values, status func() runner.Status) {
 	chosen, err := parseSelection(query)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	body, err := json.Marshal(d.snapshot(chosen))
+	body, err := json.Marshal(d.snapshot(chosen, status()))
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
@@ -101,24 +101,22 @@ func (d *Dashboard) serveData(w http.ResponseWriter, query url.Values) {
 	serve(w, "application/json", body)
 }
 
-func (d *Dashboard) snapshot(chosen selection) snapshot {
-	// The chart is read first, so that none of it is newer than the status.
-	chart := d.history.chart(chosen.pool, time.Now(), chosen.span)
-	status := d.manager.Status()
+func (d *Dashboard) snapshot(chosen selection, status runner.Status) snapshot {
 	s := snapshot{
 		Name: status.Name, Time: status.Time, Mode: status.Mode, Problem: status.Problem,
 		Pools: make([]poolCard, 0, len(status.Pools)), Failures: []failureRow{},
 	}
 	var present load
+	var charted []string
 	rows := []runnerRow{}
 	for _, pool := range status.Pools {
 		card := poolCard{PoolStatus: pool, Load: loadOf(pool)}
-		card.Runners, card.Failures = nil, nil
+		card.Runners, card.Failures, card.Queue = nil, nil, nil
 		s.Pools = append(s.Pools, card)
-		if chosen.pool != allPools && chosen.pool != pool.Name {
+		if chosen.pool != "" && chosen.pool != pool.Name {
 			continue
 		}
-		present = present.plus(card.Load)
+		present, charted = present.plus(card.Load), append(charted, pool.Name)
 		for i := range pool.Runners {
 			if chosen.matches(&pool.Runners[i]) {
 				rows = append(rows, runnerRow{pool.Name, &pool.Runners[i]})
@@ -130,7 +128,7 @@ func (d *Dashboard) snapshot(chosen selection) snapshot {
 	}
 	slices.SortStableFunc(s.Failures, func(a, b failureRow) int { return b.Time.Compare(a.Time) })
 	s.Failures = s.Failures[:min(len(s.Failures), failuresSent)]
-	s.Chart = append(chart, point{status.Time.UnixMilli(), present})
+	s.Chart = append(d.history.chart(charted, status.Time, chosen.span), point{status.Time.UnixMilli(), present})
 	s.Runners = pageOf(rows, chosen.page)
 	return s
 }

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -60,6 +61,25 @@ func (s series) from(start int64) series {
 	return s
 }
 
+// plus returns a new series, with the sum of both loads at each time.
+func (s series) plus(other series) (sum series) {
+	var a, b point
+	for len(s) > 0 || len(other) > 0 {
+		mine := len(other) == 0 || len(s) > 0 && s[0].Time <= other[0].Time
+		theirs := len(s) == 0 || len(other) > 0 && other[0].Time <= s[0].Time
+		if mine {
+			a, s = s[0], s[1:]
+		}
+		if theirs {
+			b, other = other[0], other[1:]
+		}
+		if both := a.plus(b.load); len(sum) == 0 || sum[len(sum)-1].load != both {
+			sum = append(sum, point{max(a.Time, b.Time), both})
+		}
+	}
+	return sum
+}
+
 // thinned returns a copy with about pointsSent points in the span: of each stretch
 // the one with the most jobs waiting, and the last if it holds beyond the next.
 func (s series) thinned(span time.Duration) series {
@@ -80,9 +100,6 @@ func (s series) thinned(span time.Duration) series {
 	return out
 }
 
-// allPools is the key of the sum of all pools. No pool has an empty name.
-const allPools = ""
-
 // history holds the latest hour of each pool's load.
 type history struct {
 	mu    sync.Mutex
@@ -93,19 +110,21 @@ func (h *history) sample(status runner.Status) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := status.Time.UnixMilli()
-	pools := make(map[string]series, len(status.Pools)+1)
-	var sum load
+	pools := make(map[string]series, len(status.Pools))
 	for _, pool := range status.Pools {
-		l := loadOf(pool)
-		pools[pool.Name], sum = h.pools[pool.Name].with(point{now, l}), sum.plus(l)
+		pools[pool.Name] = h.pools[pool.Name].with(point{now, loadOf(pool)})
 	}
-	pools[allPools] = h.pools[allPools].with(point{now, sum})
 	h.pools = pools
 }
 
-// chart returns a pool's points in the span that ends at now.
-func (h *history) chart(pool string, now time.Time, span time.Duration) series {
+// chart returns the sum of the pools' loads, in the span that ends at now.
+func (h *history) chart(pools []string, now time.Time, span time.Duration) series {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.pools[pool].from(now.Add(-span).UnixMilli()).thinned(span)
+	start := now.Add(-span).UnixMilli()
+	var sum series
+	for _, pool := range pools {
+		sum = sum.plus(h.pools[pool].from(start))
+	}
+	return slices.DeleteFunc(sum, func(p point) bool { return p.Time > now.UnixMilli() }).thinned(span)
 }

@@ -34,6 +34,7 @@ func withEveryMetric(t *testing.T, test func(*testing.T, *metrics.Collector)) {
 				Limits: []runner.RateLimit{{Name: "core", Limit: 1, ResetAt: time.Now()}},
 			}
 		}}
+		pool.Backend, pool.Backends = nil, []runner.PoolBackend{{Name: "only", Backend: pool.Backend}}
 		_, collector := start(t, pool)
 		viewtest.Pass(time.Minute)
 		test(t, collector)

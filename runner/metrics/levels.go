@@ -16,6 +16,7 @@ type levels struct {
 	managerMode, electionFailing                           *prometheus.Desc
 	info, mode, health, problem                            *prometheus.Desc
 	waiting, runners, desired, least, most                 *prometheus.Desc
+	backendRunners, backendWorks, rolledBack               *prometheus.Desc
 	calls, failedCalls, limit, remaining, resetAt, waitFor *prometheus.Desc
 
 	mu sync.Mutex
@@ -41,6 +42,9 @@ func newLevels(labels prometheus.Labels) *levels {
 	l.desired = describe("runnerkit_pool_desired_runners", "The size that the pool wants.", "pool")
 	l.least = describe("runnerkit_pool_min_runners", "The pool's minimum.", "pool")
 	l.most = describe("runnerkit_pool_max_runners", "The pool's maximum.", "pool")
+	l.backendRunners = describe("runnerkit_backend_runners", "Runners on each of a pool's several backends.", "pool", "backend")
+	l.backendWorks = describe("runnerkit_backend_up", "0 while that backend cannot be reached or fails to start runners, and else 1.", "pool", "backend")
+	l.rolledBack = describe("runnerkit_pool_rolled_back", "1 while the pool makes runners from its last good settings.", "pool")
 	l.calls = describe("runnerkit_api_calls_total", "Calls to a provider's API.", "client", "operation")
 	l.failedCalls = describe("runnerkit_api_call_failures_total", "Calls that got an error or no answer.", "client", "operation")
 	l.limit = describe("runnerkit_api_rate_limit_calls", "Calls that a rate limit allows in its window.", "client", "limit")
@@ -112,6 +116,11 @@ func (l *levels) collectPool(out sink, pool runner.PoolStatus) {
 	for _, health := range healths() {
 		out.flag(l.health, health == pool.Health, pool.Name, string(health))
 	}
+	for _, backend := range pool.Backends {
+		out.gauge(l.backendRunners, float64(backend.Runners), pool.Name, backend.Name)
+		out.flag(l.backendWorks, backend.Problem == nil, pool.Name, backend.Name)
+	}
+	out.flag(l.rolledBack, pool.RolledBack, pool.Name)
 	if pool.Problem != nil {
 		l.mu.Lock()
 		cause := l.problems.cause(pool.Problem)

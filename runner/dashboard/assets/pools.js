@@ -21,7 +21,7 @@ function poolCard(pool, chosen, now) {
     html("header", {},
       html("h3", {}, html("button", { type: "button", "data-pool": pool.name, "aria-pressed": String(chosen), title: "Show only this pool" }, pool.name)),
       pool.mode !== "active" && badge(pool.mode), badge(pool.health)),
-    html("p", { class: "quiet" }, `${pool.provider} on ${pool.backend}`, rateLeft(pool.usage)),
+    html("p", { class: "quiet" }, `${pool.provider} on ${pool.backends?.map(backendLoad).join(", then ") ?? pool.backend}`, rateLeft(pool.usage)),
     html("p", { class: "figures" },
       figure(number(pool.waiting), "waiting", pool.waiting ? "waiting" : ""),
       figure(number(runnersIn(pool.load)), `of ${count(pool.max, "runner")}`),
@@ -30,6 +30,10 @@ function poolCard(pool, chosen, now) {
     html("p", { class: "reason" }, pool.reason, retryIn > 0 && ` (next try in ${duration(retryIn)})`),
     pool.hint && html("p", { class: "hint" }, pool.hint),
     pool.problem && html("details", {}, html("summary", {}, html("code", { class: "cause" }, pool.problem.cause)), evidence(pool.problem)));
+}
+
+function backendLoad({ name, runners, reason }) {
+  return `${name} (${number(runners)}${reason ? `; ${reason}` : ""})`;
 }
 
 function capacityBar({ load, max }) {

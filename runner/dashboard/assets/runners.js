@@ -27,5 +27,5 @@ function runnerRow(runner, axis) {
     html("div", { class: "more" },
       html("ol", { class: "timeline" }, spells.map((spell) =>
         html("li", {}, html("span", { class: "quiet" }, clock(spell.start)), " ", badge(spell.state), " ", length(spell)))),
-      facts([["Pool", runner.pool], ["Reason", runner.reason], ...jobFacts(runner.job), ...Object.entries(runner.metadata ?? {})]))));
+      facts([["Pool", runner.pool], ["Backend", runner.backend], ["Why there", runner.placement], ["Reason", runner.reason], ...jobFacts(runner.job), ...Object.entries(runner.metadata ?? {})]))));
 }

@@ -18,13 +18,45 @@ var claims = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) plan.Claim {
 	}
 }), 1, 5)
 
+func divide(limit plan.Amount, claims []plan.Claim) []plan.Share {
+	for i := range claims {
+		claims[i].Budget = "shared"
+	}
+	return plan.Divide([]plan.Budget{{Name: "shared", Limit: limit}}, claims)
+}
+
+func TestNestedBudgetsHoldAndAreSharedAmongTeamsFirst(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		runners := func(name string) plan.Amount { return plan.Amount{rapid.Int64Range(1, 12).Draw(t, name)} }
+		budgets := []plan.Budget{{Name: "red", Parent: "all", Limit: runners("red")}, {Name: "blue", Parent: "all", Limit: runners("blue")}, {Name: "all", Limit: runners("all")}}
+		all := claims.Draw(t, "claims")
+		got, needed := map[string]int{}, map[string]int{}
+		for i := range all {
+			c := &all[i]
+			c.Budget, c.Supply = budgets[rapid.IntRange(0, 1).Draw(t, "team")].Name, 0
+			needed[c.Budget] += c.Needed
+		}
+		for i, share := range plan.Divide(budgets, all) {
+			got[all[i].Budget] += share.Runners
+			got["all"] += share.Runners
+		}
+		for _, b := range budgets {
+			assert.LessOrEqual(t, got[b.Name], int(b.Limit[plan.Runners]))
+		}
+		// Whatever the other team's pools, priorities and backlog, a team gets its half.
+		for _, b := range budgets[:2] {
+			assert.GreaterOrEqual(t, got[b.Name], min(needed[b.Name], int(b.Limit[plan.Runners]), int(budgets[2].Limit[plan.Runners])/2))
+		}
+	})
+}
+
 func TestADivisionKeepsItsRules(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		all := claims.Draw(t, "claims")
 		// A config is refused if one runner would not fit its budget.
 		cpu := rapid.OneOf(rapid.Just[int64](0), rapid.Int64Range(4, 40)).Draw(t, "cpu")
 		limit := plan.Amount{rapid.Int64Range(0, 15).Draw(t, "runners"), cpu, 0}
-		shares := plan.Divide(limit, all)
+		shares := divide(limit, all)
 
 		var used, atWork plan.Amount
 		for i, c := range all {
@@ -47,7 +79,7 @@ func TestADivisionKeepsItsRules(t *testing.T) {
 
 func TestEqualsTakeTurns(t *testing.T) {
 	one := plan.Amount{1}
-	shares := plan.Divide(one, []plan.Claim{
+	shares := divide(one, []plan.Claim{
 		{Weight: 1, Cost: one, Needed: 5, Want: 5, Served: 9},
 		{Weight: 1, Cost: one, Needed: 5, Want: 5, Served: 3},
 	})
@@ -56,7 +88,7 @@ func TestEqualsTakeTurns(t *testing.T) {
 
 func TestAJobThatALingeringRunnerKeepsOutHoldsUpNoOther(t *testing.T) {
 	small, large := plan.Amount{plan.MilliCPU: 1000}, plan.Amount{plan.MilliCPU: 4000}
-	shares := plan.Divide(large, []plan.Claim{
+	shares := divide(large, []plan.Claim{
 		{Weight: 1, Cost: small, Lingering: small, Needed: 5, Want: 5, Served: 1},
 		{Weight: 1, Cost: large, Needed: 1, Want: 1},
 	})

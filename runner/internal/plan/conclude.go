@@ -26,9 +26,8 @@ const (
 // conclude settles whether a runner failed, and reports that and its failed jobs.
 func (r *runner) conclude(s *scope, verdict Verdict) {
 	e, outlives := &r.end, r.mayOutlive(s)
-	if r.ended() && !outlives && r.place.standing.class == classBusy && !r.bound() && s.demand.Running >= s.tally.of(classBusy) {
-		// The exit outran the demand. Left there, the job would seem to be on another runner.
-		s.demand.Running--
+	if r.ended() && !outlives {
+		r.outrunDemand(s)
 	}
 	if e.orphan && !r.jobs.any && verdict.Outcome == nil && verdict.Ending != EndingFailed {
 		e.skipReport(s.now)
@@ -55,6 +54,14 @@ func (r *runner) conclude(s *scope, verdict Verdict) {
 		r.slowStarts(s, NoBlame, nil)
 	}
 	r.explainJobs(s)
+}
+
+// outrunDemand takes a job that has just ended out of totals that still count it.
+// Left there, it would seem to be on another runner, for which one more would be started.
+func (r *runner) outrunDemand(s *scope) {
+	if r.place.standing.class == classBusy && !r.bound() && s.demand.Running >= s.tally.of(classBusy) {
+		s.demand.Running--
+	}
 }
 
 func (r *runner) takeVerdict(s *scope) {

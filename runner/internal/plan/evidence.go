@@ -173,7 +173,7 @@ func (r *runner) mayOutlive(s *scope) bool {
 	}
 	// A provider that follows its runners and cannot drain them knows only what the Manager tells it.
 	independent := s.Provider.Drains || !s.Provider.Follows
-	return r.ended() && !v.Exited && !neverRan && independent && !r.departure.condemned && !r.inquiry.letGo && s.mode != Aborting
+	return r.ended() && !v.Exited && !neverRan && independent && !r.departure.condemned && !r.inquiry.letGo && s.mode < Aborting
 }
 
 // holdsOn reports whether the provider still hears from a runner that may outlive its instance.

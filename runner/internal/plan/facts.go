@@ -123,6 +123,14 @@ type Demand struct {
 type BoundJob struct {
 	ID       string
 	Metadata map[string]string
+	CPU      float64
+	Memory   int64
+}
+
+// cost returns what its runner takes, given what the pool's others do.
+func (j BoundJob) cost(usual Amount) Amount {
+	own := AmountOf(1, j.CPU, j.Memory)
+	return Amount{Runners: 1, MilliCPU: cmp.Or(own[MilliCPU], usual[MilliCPU]), Memory: cmp.Or(own[Memory], usual[Memory])}
 }
 
 // Testimony is what a runner's own output shows.

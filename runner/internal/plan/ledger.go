@@ -12,12 +12,6 @@ import (
 // After that a backend that is down must not stop the other pools.
 const unseenPatience = time.Minute
 
-// Budget is a limit that pools share.
-type Budget struct {
-	Name  string
-	Limit Amount
-}
-
 // Ledger keeps pools within their budgets. It is the one thing that planners share,
 // and is safe for concurrent use. The zero value has no budget.
 type Ledger struct {
@@ -35,6 +29,8 @@ type Account struct {
 
 	// The ledger's lock guards the rest.
 	budget string
+	// line is that budget and those that it lies within, the outermost first.
+	line []Budget
 	// unseenUntil is set while it is unknown what the pool holds.
 	unseenUntil time.Time
 	claim       Claim
@@ -60,30 +56,42 @@ func (l *Ledger) SetBudgets(budgets []Budget) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.budgets = budgets
+	for _, a := range l.accounts {
+		a.line = lineage(budgets, a.budget)
+	}
 	for _, budget := range budgets {
-		l.divide(budget.Name, nil)
+		if budget.Parent == "" {
+			l.divide(budget.Name, nil)
+		}
 	}
 }
 
-func (l *Ledger) limit(budget string) Amount {
-	if i := slices.IndexFunc(l.budgets, func(b Budget) bool { return b.Name == budget }); i >= 0 {
-		return l.budgets[i].Limit
-	}
-	return Amount{}
-}
-
+// members returns the accounts that draw on a budget, or on one within it.
 func (l *Ledger) members(budget string) []*Account {
-	return slices.DeleteFunc(slices.Clone(l.accounts), func(a *Account) bool { return a.budget != budget })
+	return slices.DeleteFunc(slices.Clone(l.accounts), func(a *Account) bool {
+		return !slices.ContainsFunc(a.line, func(b Budget) bool { return b.Name == budget })
+	})
 }
 
-// divide shares a budget out afresh, and wakes the pools that this concerns.
-func (l *Ledger) divide(budget string, asking *Account) {
-	members := l.members(budget)
+// held returns what the members of a budget hold, and one that has yet to say, if there is any.
+func (l *Ledger) held(now time.Time, budget string) (held Amount, unseen *Account) {
+	for _, member := range l.members(budget) {
+		if held = held.Plus(member.held, 1); now.Before(member.unseenUntil) {
+			unseen = member
+		}
+	}
+	return held, unseen
+}
+
+// divide shares an outermost budget out afresh, and wakes the pools that this concerns.
+func (l *Ledger) divide(root string, asking *Account) {
+	members := l.members(root)
 	claims := make([]Claim, len(members))
 	for i, a := range members {
 		claims[i] = a.claim
+		claims[i].Budget = a.budget
 	}
-	for i, share := range Divide(l.limit(budget), claims) {
+	for i, share := range Divide(l.budgets, claims) {
 		a := members[i]
 		if a != asking && (share != a.share || share.Runners > a.claim.Supply) {
 			a.wake()
@@ -92,18 +100,25 @@ func (l *Ledger) divide(budget string, asking *Account) {
 	}
 }
 
+func (a *Account) root() string {
+	if len(a.line) == 0 {
+		return ""
+	}
+	return a.line[0].Name
+}
+
 // Join moves the account to the named budget, or, for an empty name, out of all.
 func (a *Account) Join(now time.Time, budget string) {
 	l := a.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	old := a.budget
-	if old == budget {
+	old := a.root()
+	if a.budget == budget {
 		return
 	}
 	l.accounts = slices.DeleteFunc(l.accounts, func(other *Account) bool { return other == a })
 	a.budget, a.unseenUntil, a.claim, a.held, a.share = budget, now.Add(unseenPatience), Claim{}, Amount{}, Share{}
-	if budget != "" {
+	if a.line = lineage(l.budgets, budget); budget != "" {
 		l.accounts = append(l.accounts, a)
 	}
 	l.divide(old, a)
@@ -114,29 +129,28 @@ func (a *Account) draw(now time.Time, claim Claim, held Amount, starts int) Gran
 	l := a.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if a.budget == "" {
+	if len(a.line) == 0 {
 		return Grant{Starts: starts, Share: Share{Runners: math.MaxInt}}
 	}
 	claim.Served = a.claim.Served
 	if claim != a.claim || held != a.held || !a.unseenUntil.IsZero() {
 		a.claim, a.held, a.unseenUntil = claim, held, time.Time{}
-		l.divide(a.budget, a)
+		l.divide(a.root(), a)
 	}
 	g := Grant{Share: a.share}
 	if starts == 0 {
 		return g
 	}
-	var used Amount
-	for _, member := range l.members(a.budget) {
-		if now.Before(member.unseenUntil) {
-			g.RetryAt = member.unseenUntil
-			return g
+	g.Starts = max(0, min(starts, a.share.Runners-claim.Supply))
+	for _, budget := range a.line {
+		used, unseen := l.held(now, budget.Name)
+		if unseen != nil {
+			return Grant{Share: a.share, RetryAt: unseen.unseenUntil}
 		}
-		used = used.Plus(member.held, 1)
-	}
-	// A share may still be held by runners that are leaving.
-	for g.Starts < min(starts, a.share.Runners-claim.Supply) && used.Plus(claim.Cost, g.Starts+1).Fits(l.limit(a.budget)) {
-		g.Starts++
+		// A share may still be held by runners that are leaving.
+		for g.Starts > 0 && !used.Plus(claim.Cost, g.Starts).Fits(budget.Limit) {
+			g.Starts--
+		}
 	}
 	if g.Starts > 0 {
 		l.served++
@@ -153,6 +167,8 @@ type Shortage struct {
 	Limit Amount
 	Part  int
 	Users []string
+	// Outer says that the limit is not that of the pool's own budget, but of one that it lies within.
+	Outer bool
 }
 
 // Shortage says why the account gets no further runner.
@@ -160,23 +176,23 @@ func (a *Account) Shortage(now time.Time) Shortage {
 	l := a.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	members, used := l.members(a.budget), a.claim.Cost
-	for _, member := range members {
-		if now.Before(member.unseenUntil) {
-			return Shortage{Unseen: member.pool}
+	for _, budget := range slices.Backward(a.line) {
+		used, unseen := l.held(now, budget.Name)
+		if unseen != nil {
+			return Shortage{Unseen: unseen.pool}
 		}
-		used = used.Plus(member.held, 1)
-	}
-	part, full := used.Exceeds(l.limit(a.budget))
-	if !full {
-		return Shortage{}
-	}
-	shortage := Shortage{Limit: l.limit(a.budget), Part: part}
-	slices.SortStableFunc(members, func(x, y *Account) int { return cmp.Compare(y.held[part], x.held[part]) })
-	for _, member := range members {
-		if member.held[part] > 0 {
-			shortage.Users = append(shortage.Users, member.pool)
+		part, full := used.Plus(a.claim.Cost, 1).Exceeds(budget.Limit)
+		if !full {
+			continue
 		}
+		shortage, members := Shortage{Limit: budget.Limit, Part: part, Outer: budget.Name != a.budget}, l.members(budget.Name)
+		slices.SortStableFunc(members, func(x, y *Account) int { return cmp.Compare(y.held[part], x.held[part]) })
+		for _, member := range members {
+			if member.held[part] > 0 {
+				shortage.Users = append(shortage.Users, member.pool)
+			}
+		}
+		return shortage
 	}
-	return shortage
+	return Shortage{}
 }

@@ -66,7 +66,7 @@ func (m *manager) pass() {
 		m.heed(&out.Events[i])
 	}
 	for i := range out.Actions {
-		m.begin(&out.Actions[i])
+		m.begin(new(out.Actions[i]))
 	}
 	m.noteDoubts(m.planner)
 	if !due.IsZero() && (due.Before(m.due) || !m.due.After(m.now)) {

@@ -75,7 +75,8 @@ func (c *choice) reached(deadline time.Time) bool {
 func (c *choice) try(step Op) {
 	switch {
 	case c.done():
-	case c.reached(c.r.steps.retryAt(step)):
+	case c.mode == Discarding && step == Retire && c.r.steps.tries[step] < discardTries && c.reached(c.r.steps.began.Add(time.Second)),
+		c.reached(c.r.steps.retryAt(step)):
 		c.step, c.chosen = step, true
 	default:
 		c.retrying = true
@@ -133,7 +134,7 @@ func (c *choice) condemn() { c.r.departure.condemned, c.changed = true, true }
 func (c *choice) obey() {
 	r := c.r
 	switch {
-	case c.mode == Aborting && !r.doomed():
+	case c.mode >= Aborting && !r.doomed():
 		c.leave(ReasonAborted)
 	case r.leaving() || r.doomed():
 	case r.stopped():
@@ -345,7 +346,7 @@ func (c *choice) tearDown() {
 	case !r.departure.retireTried:
 		c.step, c.chosen = Retire, true
 	case !e.settled:
-		if c.mode == Aborting || c.reached(e.outcomeBy) {
+		if c.mode >= Aborting || c.reached(e.outcomeBy) {
 			r.settle(c.scope)
 			c.changed = true
 		}
@@ -384,7 +385,12 @@ func (c *choice) remove() {
 	if hookDone && !e.removed && (!keep || c.reached(latest(r.instance.EndedAt, r.instance.StartedAt).Add(c.KeepFailed))) {
 		c.try(Remove)
 	}
-	if r.ended() && !e.deregistered {
+	switch {
+	case !r.ended() || e.deregistered:
+	case c.mode == Discarding && r.steps.tries[Retire] >= discardTries:
+		e.deregistered, c.changed = true, !c.chosen
+		c.emit(Event{Kind: Abandoned, Text: r.name})
+	default:
 		c.try(Retire)
 	}
 }

@@ -111,6 +111,8 @@ const (
 	FinishFailed
 	// LeftBehind means that Runner may have left its registration at the location in its labels.
 	LeftBehind
+	// Abandoned means that a pool that is discarded has left the registration named in Text at its provider.
+	Abandoned
 	// Forgotten means that the planner no longer has Runner.
 	Forgotten
 	// Proven means that a runner with the pool's present settings has come online.

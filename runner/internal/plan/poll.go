@@ -93,11 +93,11 @@ type sweeper struct {
 	clearing bool
 	// after is the list of instances that the latest sweep followed.
 	after uint64
-	// final is the seq of the latest final sweep that worked.
-	final    uint64
-	next     time.Time
-	failures int
-	fault    *Fault
+	// final and refusedAt are the seqs of the latest final sweeps that worked, and that failed.
+	final, refusedAt uint64
+	next             time.Time
+	failures         int
+	fault            *Fault
 }
 
 // start begins a sweep if one is due: after each list of all instances, and for an
@@ -107,7 +107,7 @@ func (w *sweeper) start(s *scope, listed, changed uint64, empty bool, runners []
 	switch {
 	case !s.Provider.Sweeps || w.running:
 		return
-	case needsFinal && s.now.Before(w.next):
+	case needsFinal && s.now.Before(w.next) && (s.mode != Discarding || w.refusedAt > changed):
 		s.wakeAt(w.next)
 		return
 	case !needsFinal && w.after >= listed:
@@ -123,7 +123,9 @@ func (w *sweeper) start(s *scope, listed, changed uint64, empty bool, runners []
 
 func (w *sweeper) finish(s *scope, reply Reply) {
 	if w.fault = reply.Fault; w.fault != nil {
-		w.failures++
+		if w.failures++; w.clearing {
+			w.refusedAt = reply.Seq
+		}
 		w.next = s.retryAt(w.failures, longestRetry, w.fault)
 	} else if w.failures = 0; w.clearing {
 		w.final = reply.Seq

@@ -31,6 +31,8 @@ type Pool struct {
 	watchFault, newsFault *Fault
 	// applied are the conditions under which every runner was last looked at.
 	applied conditions
+	// spare is the output that was last taken, whose memory the next but one uses.
+	spare Output
 	// directedAt is the seq at which the mode or the settings last changed.
 	directedAt uint64
 }
@@ -235,10 +237,14 @@ func (p *Pool) advance() {
 	}
 }
 
-// Take returns what was decided since it was last called.
+// Take returns what was decided since it was last called. The output is valid until the next call.
 func (p *Pool) Take() Output {
+	const kept = 64 // What a burst has grown is let go.
 	out := p.scope.out
-	p.scope.out = Output{}
+	if p.scope.out = (Output{}); cap(p.spare.Events) <= kept && cap(p.spare.Actions) <= kept {
+		p.scope.out = Output{p.spare.Events[:0], p.spare.Actions[:0]}
+	}
+	p.spare = out
 	return out
 }
 
@@ -247,10 +253,16 @@ func (p *Pool) unsettled() uint64 { return max(p.directedAt, p.roster.settledAt)
 
 // empty reports whether a draining pool has no runner, and fresh lists have found none.
 func (p *Pool) empty() bool {
-	return p.scope.mode >= Draining && len(p.roster.runners) == 0 && min(p.backends.listed(), p.registrations.good) > p.unsettled()
+	listed := p.registrations.good > p.unsettled() || p.scope.mode == Discarding && p.registrations.failures > 0
+	return p.scope.mode >= Draining && len(p.roster.runners) == 0 && p.backends.listed() > p.unsettled() && listed
 }
 
-// Drained reports whether nothing of a draining pool is left.
+func (p *Pool) swept() bool { return !p.scope.Provider.Sweeps || p.sweeper.final > p.unsettled() }
+
+// Drained reports whether nothing of a draining pool is left, but for what it has given up.
 func (p *Pool) Drained() bool {
-	return p.empty() && len(p.scope.ends.queue) == 0 && (!p.scope.Provider.Sweeps || p.sweeper.final > p.unsettled())
+	return p.empty() && len(p.scope.ends.queue) == 0 && (p.swept() || p.scope.mode == Discarding && p.sweeper.refusedAt > p.unsettled())
 }
+
+// GaveUpLooking reports whether a pool that has drained could not list its registrations, or sweep.
+func (p *Pool) GaveUpLooking() bool { return p.registrations.good <= p.unsettled() || !p.swept() }

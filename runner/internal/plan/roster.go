@@ -285,7 +285,11 @@ func (ro *roster) hearFromProvider(s *scope, news ProviderNews) {
 	for _, outcome := range news.Outcomes {
 		if r := ro.byName[outcome.Runner]; r != nil {
 			r.steps.touched = s.tick()
-			r.endJob(s, outcome)
+			if r.endJob(s, outcome); !r.busy() && news.Demand == nil {
+				r.outrunDemand(s)
+			}
+			st, _ := stand(s, r)
+			ro.recount(s, r, st)
 			ro.touch(r)
 		} else {
 			ro.removed.endJob(s, outcome)

@@ -211,7 +211,7 @@ func (r *runner) view(s *scope) Runner {
 		StoppedAt: r.departure.stoppedAt, KillAt: r.killAt(s), StartFault: r.steps.startFault,
 		Adopted: r.adopted, Registered: r.registration.made, WasOnline: r.registration.wasOnline, WasBusy: r.jobs.any, Busy: r.busy(),
 		Spent: r.jobs.spent, Orphan: r.end.orphan, Ended: r.ended() && !r.mayOutlive(s), Doomed: r.doomed(), Removed: r.end.removed,
-		Killed: r.departure.condemned && r.departure.reason.Kills() || r.inquiry.overruled || s.mode == Aborting,
+		Killed: r.departure.condemned && r.departure.reason.Kills() || r.inquiry.overruled || s.mode >= Aborting,
 		Failed: r.end.failed, JobFailed: r.jobs.lastFailed(),
 	}
 	if r.backend != nil {

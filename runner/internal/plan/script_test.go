@@ -163,7 +163,9 @@ func (s *stage) do(command string, args []string) {
 	case "pool":
 		s.configure(args)
 	case "budget":
-		s.ledger.SetBudgets([]plan.Budget{{Name: "shared", Limit: plan.AmountOf(number(args[0]), 0, 0)}})
+		s.ledger.SetBudgets([]plan.Budget{
+			{Name: "shared", Parent: "outer", Limit: plan.AmountOf(number(args[0]), 0, 0)}, {Name: "outer", Limit: plan.AmountOf(number(args[len(args)-1]), 0, 0)},
+		})
 		s.account.Join(s.now, "shared")
 	case "start":
 		s.forgetTerm()

@@ -95,7 +95,12 @@ const (
 	Draining
 	// Aborting is Draining, but kills the jobs.
 	Aborting
+	// Discarding is Aborting, but gives up what the provider does not let go of.
+	Discarding
 )
+
+// discardTries is how often a pool that is discarded asks its provider for a deletion.
+const discardTries = 3
 
 // The planner's own time limits.
 const (

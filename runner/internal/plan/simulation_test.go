@@ -144,7 +144,7 @@ func history(seed uint64) []string {
 		case roll < 71:
 			add("abort")
 		case roll < 78:
-			add("%s", d.pick("rotate", "pool image="+d.pick("v1", "v2", "broken"), fmt.Sprint("pool max=", 1+d.IntN(4)), "pool spares=0", "budget "+d.pick("1", "2")))
+			add("%s", d.pick("rotate", "pool image="+d.pick("v1", "v2", "broken"), fmt.Sprint("pool max=", 1+d.IntN(4)), "pool spares=0", "budget "+d.pick("1", "2", "3 1")))
 		case roll < 84:
 			add("%s", d.pick("lose-signal", "next-boot "+d.pick("crash", "deaf", "unreachable", "unschedulable")))
 		default:

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -176,8 +177,15 @@ func (z *sizer) resize(s *scope, ro *roster, mayStart bool) {
 	if probed != nil && mayStart && !s.Provider.BoundOnly && s.tally.slots()+allowed < s.Max && !z.decision.Capped {
 		extra = 1
 	}
-	ready := min(allowed, maxLaunches-ro.launching)
-	grant := z.drawOnBudget(s, allowed+extra, ready+extra)
+	cost, alike := z.nextCost(s)
+	ready := min(allowed, maxLaunches-ro.launching, alike)
+	if alike < math.MaxInt {
+		extra = 0
+	}
+	grant := z.drawOnBudget(s, cost, allowed+extra, ready+extra)
+	if grant.Starts == alike {
+		s.wakeAt(s.now) // The jobs of the next size get a grant of their own.
+	}
 	z.overBudget, z.limited = grant.Starts < ready, grant.Starts < z.wish.total() || z.want < z.decision.Want || z.decision.Capped || s.mode != Active
 	for i := range grant.Starts {
 		site, job := s.sites.next(s), BoundJob{}
@@ -199,6 +207,25 @@ func (z *sizer) resize(s *scope, ro *roster, mayStart bool) {
 		z.makeRoom(s, ro, next)
 	} else if z.wish.total() > 0 && !slices.ContainsFunc(s.sites, func(t *site) bool { return t.obstacle() != ObstacleFull }) {
 		z.makeRoom(s, ro, s.sites[0])
+	}
+}
+
+// nextCost returns what the next start takes from a budget, and how many in a row take just that.
+func (z *sizer) nextCost(s *scope) (cost Amount, alike int) {
+	jobs := z.bound.next[:z.wish.bound]
+	if len(jobs) == 0 {
+		return s.unitCost, math.MaxInt
+	}
+	cost = jobs[0].cost(s.unitCost)
+	switch i := slices.IndexFunc(z.bound.next, func(job BoundJob) bool { return job.cost(s.unitCost) != cost }); {
+	case i >= 0 && slices.ContainsFunc(s.sites, func(t *site) bool { return t.oneAtATime() }):
+		return s.unitCost, math.MaxInt // Jobs take turns then, so any may be next.
+	case i >= 0:
+		return cost, i
+	case cost != s.unitCost:
+		return cost, len(jobs)
+	default:
+		return cost, math.MaxInt
 	}
 }
 
@@ -226,6 +253,7 @@ func (z *sizer) launch(s *scope, ro *roster, site *site, job BoundJob, probe boo
 	if site.rollsBack {
 		revision, cost = b.LastGood, b.LastGoodCost
 	}
+	cost = job.cost(cost)
 	r.instance.Labels = Labels{
 		Revision: revision, Job: job.ID, StopGrace: s.StopGrace, Location: s.Provider.Location, Backend: b.Name,
 		CPU: float64(cost[MilliCPU]) / 1000, Memory: cost[Memory], Metadata: s.metadataFor(job),
@@ -239,7 +267,7 @@ func (z *sizer) launch(s *scope, ro *roster, site *site, job BoundJob, probe boo
 }
 
 // drawOnBudget returns the pool's share, and how many of the ready starts may be made.
-func (z *sizer) drawOnBudget(s *scope, allowed, ready int) Grant {
+func (z *sizer) drawOnBudget(s *scope, cost Amount, allowed, ready int) Grant {
 	load := z.load
 	// A pool claims only what it could start, so that a failing one hogs nothing.
 	want := max(load.Busy, min(load.Supply(), z.want))
@@ -247,7 +275,7 @@ func (z *sizer) drawOnBudget(s *scope, allowed, ready int) Grant {
 		want = load.Supply() + allowed
 	}
 	grant := z.account.draw(s.now, Claim{
-		Priority: s.Priority, Weight: s.Weight, Cost: s.unitCost, Lingering: s.tally.lingering,
+		Priority: s.Priority, Weight: s.Weight, Cost: cost, SupplyCost: s.tally.averageCost(), Lingering: s.tally.lingering,
 		Supply: load.Supply(), Needed: min(want, load.Busy+load.Waiting), Want: want,
 		CanYield: s.Reusable && s.tally.of(classBusy) > 0 && s.tally.aboutToLeave() == 0,
 	}, s.tally.held, ready)

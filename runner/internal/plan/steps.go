@@ -242,7 +242,7 @@ func (r *runner) stepDone(s *scope, reply Reply) {
 	case reply.Op == Release && e.settled:
 		r.release(s)
 	case reply.Op == Finish && e.settled:
-		retry := reply.Fault != nil && reply.Fault.Temporary && s.now.Before(e.finishBy) && (s.mode != Aborting || r.steps.tries[Finish] < 3)
+		retry := reply.Fault != nil && reply.Fault.Temporary && s.now.Before(e.finishBy) && (s.mode < Aborting || r.steps.tries[Finish] < 3)
 		if e.finished = !retry; e.finished && reply.Fault != nil {
 			s.emit(Event{Kind: FinishFailed, Runner: r.view(s), Fault: reply.Fault, Outcome: Outcome{Job: r.jobs.latest()}})
 		}

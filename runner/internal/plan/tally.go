@@ -177,6 +177,14 @@ func (t *tally) slots() int {
 	return t.of(classStarting) + t.of(classIdle) + t.of(classBusy) + t.of(classReserved) + t.of(classLeaving)
 }
 
+// averageCost returns what a runner that holds a slot takes from a budget, or zero if none does.
+func (t *tally) averageCost() (cost Amount) {
+	for part := range cost {
+		cost[part] = t.held[part] / max(1, t.held[Runners])
+	}
+	return cost
+}
+
 // aboutToLeave counts the runners whose slots will soon be free.
 func (t *tally) aboutToLeave() int {
 	return t.yielding + t.of(classLeaving) - int(t.lingering[Runners])
