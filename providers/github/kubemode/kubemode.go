@@ -18,6 +18,7 @@ import (
 	"context"
 	"slices"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -94,6 +95,7 @@ func (c Config) validate(mistakes *fields.List) {
 func (c Config) apply() kubernetes.Config {
 	backend := c.Backend
 	backend.ChildLabels = append(slices.Clone(backend.ChildLabels), childLabel)
+	backend.RunnerRights = slices.Concat(backend.RunnerRights, c.hookRights())
 	backend.PodTemplate = *backend.PodTemplate.DeepCopy()
 	pod := &backend.PodTemplate.Spec
 	pod.AutomountServiceAccountToken = new(true)
@@ -105,7 +107,8 @@ func (c Config) apply() kubernetes.Config {
 	} else {
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: workVolume, VolumeSource: c.workSource()})
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: workVolume, MountPath: home + "/_work"})
-		// A new volume often belongs to root, and the runner is not root.
+		// A new volume often belongs to root, and the runner is not root. To a context
+		// of the user's that names no group, the backend adds one.
 		pod.SecurityContext = cmp.Or(pod.SecurityContext, &corev1.PodSecurityContext{FSGroup: new(int64(runnerGroup))})
 	}
 	setDefault(container, corev1.EnvVar{Name: "ACTIONS_RUNNER_CONTAINER_HOOKS", Value: hooks})
@@ -114,6 +117,23 @@ func (c Config) apply() kubernetes.Config {
 		FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"},
 	}})
 	return backend
+}
+
+// hookRights are those of role.yaml, which the hooks check for before each job.
+func (c Config) hookRights() (rights []authorizationv1.ResourceAttributes) {
+	add := func(right authorizationv1.ResourceAttributes, verbs ...string) {
+		for _, right.Verb = range verbs {
+			rights = append(rights, right)
+		}
+	}
+	add(authorizationv1.ResourceAttributes{Resource: "pods"}, "create", "delete", "get", "list")
+	add(authorizationv1.ResourceAttributes{Resource: "pods", Subresource: "exec"}, "create", "get")
+	add(authorizationv1.ResourceAttributes{Resource: "pods", Subresource: "log"}, "get", "list", "watch")
+	add(authorizationv1.ResourceAttributes{Resource: "secrets"}, "create", "delete", "get", "list")
+	if !c.NoVolume {
+		add(authorizationv1.ResourceAttributes{Group: "batch", Resource: "jobs"}, "create", "delete", "get", "list")
+	}
+	return rights
 }
 
 func (c Config) workSource() corev1.VolumeSource {

@@ -96,7 +96,7 @@ func (c cluster) start(config kubemode.Config, script string) (*kubernetes.Backe
 	owner := runner.Owner{Manager: c.Name, Pool: "pool"}
 	ref := runner.Ref{Owner: owner, Name: owner.NewName()}
 	_, err = backend.Start(c.t.Context(), runner.Spec{Ref: ref, Template: runner.Template{
-		Image: c.image, Command: []string{"sh", "-c", script + "; echo END; sleep 600"},
+		Image: c.image, Command: []string{"sh", "-c", script + "; echo END; sleep 600"}, Env: map[string]string{"no_proxy": "localhost"},
 	}})
 	require.NoError(c.t, err)
 	var output []byte
@@ -110,18 +110,11 @@ func (c cluster) start(config kubemode.Config, script string) (*kubernetes.Backe
 	return backend, ref, string(output)
 }
 
-// storageClass makes a class that has one volume, since the cluster may have no provisioner.
-func (c cluster) storageClass() *string {
-	c.Must(c.t, http.MethodPost, "/api/v1/persistentvolumes", fmt.Sprintf(`{metadata: {name: %[1]s}, spec: {storageClassName: %[1]s,
-		capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: %[2]q, type: DirectoryOrCreate}}}`, c.Name, c.t.TempDir()), nil)
-	c.t.Cleanup(func() { assert.NoError(c.t, c.Do(http.MethodDelete, "/api/v1/persistentvolumes/"+c.Name, "", nil)) })
-	return &c.Name
-}
-
 func TestWhatTheHooksLeaveGoesWithTheRunner(t *testing.T) {
 	c := newCluster(t)
 	config := c.config()
-	config.WorkClaim.StorageClassName = c.storageClass()
+	config.WorkClaim.StorageClassName = c.StorageClass(t)
+	config.Backend.PodTemplate.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1001)), RunAsGroup: new(int64(1001))}
 	backend, ref, output := c.start(config, "env; ls /var/run/secrets/kubernetes.io/serviceaccount; touch /home/runner/_work/checkout")
 	for _, line := range []string{
 		"ACTIONS_RUNNER_CONTAINER_HOOKS=/home/runner/k8s/index.js", "ACTIONS_RUNNER_POD_NAME=" + ref.Name,
@@ -129,6 +122,8 @@ func TestWhatTheHooksLeaveGoesWithTheRunner(t *testing.T) {
 	} {
 		assert.Contains(t, output, line+"\n")
 	}
+
+	assert.Regexp(t, `no_proxy=localhost,[\d.:a-f]+,kubernetes.default.svc\n`, output, "the API server is reached past a proxy")
 
 	// The test makes what the hooks would. The job's pod is ready once it sees the runner's file.
 	c.Must(t, http.MethodPost, "pods", fmt.Sprintf(`{metadata: {name: %[1]s-workflow, labels: {runner-pod: %[1]s}}, spec: {
@@ -179,6 +174,25 @@ func TestNoVolumeNamesTheImageAndKeepsTheUsersSettings(t *testing.T) {
 	refusal = errors.New("refused")
 	_, err := backend.Start(t.Context(), runner.Spec{Ref: ref, Template: runner.Template{Image: c.image}})
 	assert.ErrorIs(t, err, refusal)
+}
+
+func TestPreflightNamesTheRightsThatTheRunnersLack(t *testing.T) {
+	c := newCluster(t)
+	problems := func(account string) (found []string) {
+		config, owner := c.config(), runner.Owner{Manager: c.Name, Pool: "pool"}
+		config.Backend.PodTemplate.Spec.ServiceAccountName = account
+		backend, err := kubemode.New(config)
+		require.NoError(t, err)
+		spec := runner.Spec{Ref: runner.Ref{Owner: owner, Name: owner.NewName()}, Template: runner.Template{Image: c.image}}
+		for _, check := range backend.Describe().Checker.Check(t.Context(), spec) {
+			if check.Problem != nil {
+				found = append(found, fmt.Sprint(check.Warning, " ", check.Problem.Message))
+			}
+		}
+		return found
+	}
+	assert.Regexp(t, `^\[false .* account default may not create pods, .*create pods/exec`, fmt.Sprint(problems("default")))
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Empty(t, problems("runner")) }, patience, poll)
 }
 
 func TestRoleGrantsWhatTheHooksCheckFor(t *testing.T) {

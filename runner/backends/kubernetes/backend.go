@@ -52,7 +52,7 @@ func (b *Backend) Describe() runner.BackendInfo {
 	can := abilities{b}
 	info := runner.BackendInfo{
 		Kind: "kubernetes", Location: b.connector.cluster.String(), Revision: b.revision,
-		Watcher: can, Logs: can, Checker: can, Validator: can,
+		Watcher: can, Logs: can, Checker: can, Validator: can, Recorder: can,
 	}
 	if b.config.ProtectBusy {
 		info.BusyMarker = can
@@ -75,11 +75,7 @@ func (b *Backend) Start(ctx context.Context, spec runner.Spec) (runner.Instance,
 		return b.Lookup(ctx, spec.Ref)
 	}
 	for _, claim := range m.claims {
-		err := c.get(ctx, claims, claim.Name, &corev1.PersistentVolumeClaim{})
-		if errors.Is(err, runner.ErrNotFound) {
-			err = c.ensure(ctx, claims, claim)
-		}
-		if err != nil {
+		if err := c.ensureClaim(ctx, claim); err != nil {
 			return runner.Instance{}, err
 		}
 	}
@@ -87,7 +83,7 @@ func (b *Backend) Start(ctx context.Context, spec runner.Spec) (runner.Instance,
 		return runner.Instance{}, err
 	}
 	b.refresher.choose(m.pod, m.noPullPolicy)
-	err = c.create(ctx, pods, m.pod)
+	err = m.createPod(func(pod *corev1.Pod) error { return c.create(ctx, pods, pod) })
 	// A quota is checked before the name is, so a pod that exists can be refused for its own use of it.
 	if apierrors.IsAlreadyExists(err) || errors.Is(err, runner.ErrNoCapacity) {
 		if existing, getErr := c.pod(ctx, spec.Ref); getErr == nil {
@@ -204,7 +200,8 @@ func (b *Backend) Stop(ctx context.Context, ref runner.Ref, opts runner.StopOpti
 // Remove deletes the pod, what the runner made, and last the Secret, so that the
 // runner is listed until nothing else is left. The kubelet kills a running pod
 // within seconds, but does not hurry one that it is stopping already: after
-// [Backend.Stop], the process can outlive Remove until its grace is over.
+// [Backend.Stop], the process can outlive Remove until its grace is over. An
+// object that a finalizer holds for more than a few seconds is named in the error.
 func (b *Backend) Remove(ctx context.Context, ref runner.Ref) error {
 	c, err := b.connector.connect()
 	if err != nil || !ref.Owner.Owns(ref.Name) {
@@ -215,18 +212,25 @@ func (b *Backend) Remove(ctx context.Context, ref runner.Ref) error {
 		return err
 	}
 	b.departing.forget(ref.Name)
-	if err == nil && !aboutToGo(pod) {
-		if err := c.delete(ctx, pods, ref.Name, 0); err != nil {
+	r := &removal{client: c}
+	if err == nil && aboutToGo(pod) {
+		r.expect(pods, pod)
+	} else if err == nil {
+		if err := r.remove(ctx, pods, pod); err != nil {
 			return err
 		}
 	}
-	if err := b.removeChildren(ctx, c, ref); err != nil {
+	if err := b.removeChildren(ctx, r, ref); err != nil {
 		return err
 	}
-	if _, err := c.secret(ctx, ref); err != nil {
-		return ignoreNotFound(err)
+	secret, err := c.secret(ctx, ref)
+	if err == nil {
+		err = r.remove(ctx, secrets, secret)
 	}
-	return c.delete(ctx, secrets, ref.Name, 0)
+	if ignoreNotFound(err) != nil {
+		return err
+	}
+	return r.finish(ctx)
 }
 
 // aboutToGo reports whether the kubelet is finishing the pod's deletion, which
@@ -243,16 +247,16 @@ func aboutToGo(pod *corev1.Pod) bool {
 	return recent(deletionOf(pod).at) || slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), justEnded)
 }
 
-func (b *Backend) removeChildren(ctx context.Context, c *client, ref runner.Ref) error {
+func (b *Backend) removeChildren(ctx context.Context, r *removal, ref runner.Ref) error {
 	for _, key := range b.config.ChildLabels {
 		for _, resource := range []string{pods, secrets} {
 			// No runner is another's child, whatever labels it was given.
-			children, err := c.listMetadata(ctx, resource, key+"="+ref.Name+",!"+ownerLabel)
+			children, err := r.listMetadata(ctx, resource, key+"="+ref.Name+",!"+ownerLabel)
 			if err != nil {
 				return err
 			}
 			for _, child := range children {
-				if err := c.delete(ctx, resource, child.Name, 0); err != nil {
+				if err := r.remove(ctx, resource, &child); err != nil {
 					return err
 				}
 			}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/internal/containers"
 )
 
 // Check reviews the account's rights, and has the server try the runner's objects without storing them.
@@ -41,7 +42,13 @@ func (b abilities) Check(ctx context.Context, spec runner.Spec) []runner.Check {
 		checks = append(checks,
 			warn("the cluster keeps every field of the pod", "the API server dropped ", droppedFields(m.pod, stored),
 				"Remove these fields, or enable their feature in the cluster."),
-			warn("the cluster has no warning about the pod", "the API server warns: ", warnings, ""))
+			warn("the cluster has no warning about the pod", "the API server warns: ", warnings, ""),
+			warn("no container ends before a draining runner",
+				"a stop signals these ordinary containers together with the runner, so a mesh's proxy dies while an agent finishes its job: ",
+				ordinarySidecars(stored), "Make them native sidecars (init containers with restartPolicy: Always), or exempt the runners from injection."))
+		if len(b.config.RunnerRights) > 0 {
+			checks = append(checks, c.checkRunnerRights(ctx, stored.Spec.ServiceAccountName, b.config.RunnerRights))
+		}
 	}
 	return append(checks, warn("the runner waits for the pod template's sidecars",
 		"restartPolicy: Always, with no startupProbe, restarts an init container for ever and lets the runner start without it: ",
@@ -55,6 +62,15 @@ func warn(name, lead string, findings []string, hint string) runner.Check {
 	}
 	err := &runner.Error{Kind: runner.ErrInvalid, Hint: hint, Err: errors.New(lead + strings.Join(findings, ", "))}
 	return runner.Check{Name: name, Problem: runner.Diagnose(err), Warning: true}
+}
+
+func ordinarySidecars(pod *corev1.Pod) (names []string) {
+	for _, c := range pod.Spec.Containers {
+		if c.Name != containers.RunnerName {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 func (b *Backend) unprobedSidecars(pod *corev1.Pod) (names []string) {
@@ -114,6 +130,35 @@ func (c *client) checkRights(ctx context.Context, rights map[string][]string) (r
 	return check, nil
 }
 
+// checkRunnerRights only warns if this account may not ask.
+func (c *client) checkRunnerRights(ctx context.Context, account string, rights []authorizationv1.ResourceAttributes) runner.Check {
+	check := runner.Check{Name: "the runners' account has the rights it needs"}
+	var missing []string
+	for _, right := range rights {
+		right.Namespace = c.namespace
+		review := &authorizationv1.LocalSubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			ResourceAttributes: &right, User: "system:serviceaccount:" + c.namespace + ":" + account,
+			Groups: []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + c.namespace},
+		}}
+		err := c.rest.Post().MaxRetries(0).AbsPath("/apis", authorizationv1.SchemeGroupVersion.String()).
+			Namespace(c.namespace).Resource("localsubjectaccessreviews").Body(review).Do(ctx).Into(review)
+		if err != nil {
+			check.Problem, check.Warning = runner.Diagnose(explain("review the rights of the service account "+account, err)), true
+			return check
+		}
+		if !review.Status.Allowed {
+			missing = append(missing, right.Verb+" "+strings.TrimSuffix(right.Resource+"/"+right.Subresource, "/"))
+		}
+	}
+	if len(missing) > 0 {
+		check.Problem = runner.Diagnose(&runner.Error{
+			Kind: runner.ErrUnauthorized, Hint: "Bind a Role with these rights to it. For kubeMode that is providers/github/kubemode/role.yaml.",
+			Err: fmt.Errorf("in namespace %s the service account %s may not %s", c.namespace, account, strings.Join(missing, ", ")),
+		})
+	}
+	return check
+}
+
 // dryRun returns the pod as the server would store it.
 func (c *client) dryRun(ctx context.Context, m manifest) (stored *corev1.Pod, warnings []string, err error) {
 	try := func(resource string, sent, into object) error {
@@ -133,7 +178,7 @@ func (c *client) dryRun(ctx context.Context, m manifest) (stored *corev1.Pod, wa
 		}
 	}
 	stored = new(corev1.Pod)
-	if err = try(pods, m.pod, stored); err == nil {
+	if err = m.createPod(func(pod *corev1.Pod) error { return try(pods, pod, stored) }); err == nil {
 		err = try(secrets, m.secret, &corev1.Secret{})
 	}
 	return stored, warnings, err

@@ -100,10 +100,11 @@ func (c *connector) connect() (*client, error) {
 		c.client, err = newClient(config, namespace)
 	}
 	if err != nil {
-		return nil, &runner.Error{
-			Kind: runner.ErrInvalid, Err: fmt.Errorf("find the cluster: %w", err),
-			Hint: "Set KUBECONFIG, name a kubeconfig in the backend's settings, or run in a pod with a service account token.",
+		hint := "Set KUBECONFIG, name a kubeconfig in the backend's settings, or run in a pod with a service account token."
+		if containsAny(err.Error(), "no Auth Provider found") {
+			hint = `For oidc, add import _ "k8s.io/client-go/plugin/pkg/client/auth/oidc" to the program. For any other, use an exec plugin.`
 		}
+		return nil, &runner.Error{Kind: runner.ErrInvalid, Err: fmt.Errorf("find the cluster: %w", err), Hint: hint}
 	}
 	return c.client, nil
 }
@@ -119,9 +120,9 @@ type client struct {
 func newClient(config *rest.Config, namespace string) (*client, error) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion,
-		&corev1.Pod{}, &corev1.PodList{}, &corev1.Secret{}, &corev1.EventList{}, &corev1.PersistentVolumeClaim{})
+		&corev1.Pod{}, &corev1.PodList{}, &corev1.Secret{}, &corev1.Event{}, &corev1.EventList{}, &corev1.PersistentVolumeClaim{})
 	scheme.AddKnownTypes(coordinationv1.SchemeGroupVersion, &coordinationv1.Lease{})
-	scheme.AddKnownTypes(authorizationv1.SchemeGroupVersion, &authorizationv1.SelfSubjectAccessReview{})
+	scheme.AddKnownTypes(authorizationv1.SchemeGroupVersion, &authorizationv1.SelfSubjectAccessReview{}, &authorizationv1.LocalSubjectAccessReview{})
 	scheme.AddKnownTypes(metav1.SchemeGroupVersion, &metav1.PartialObjectMetadata{}, &metav1.PartialObjectMetadataList{})
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 

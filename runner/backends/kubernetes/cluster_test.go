@@ -129,17 +129,15 @@ func TestPullsFromAPrivateRegistryByPolicy(t *testing.T) {
 	}
 }
 
-func TestCacheVolumeOutlivesRunners(t *testing.T) {
+func TestCacheVolumeOutlivesRunnersThatAreNotRoot(t *testing.T) {
 	t.Parallel()
 	ns := kubetest.New(t)
-	ns.Must(t, http.MethodPost, "/api/v1/persistentvolumes", fmt.Sprintf(`{metadata: {name: %[1]s}, spec: {storageClassName: %[1]s,
-		capacity: {storage: 10Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /run/%[1]s, type: DirectoryOrCreate}}}`, ns.Name), nil)
-	t.Cleanup(func() { ns.Must(t, http.MethodDelete, "/api/v1/persistentvolumes/"+ns.Name, "", nil) })
 	config := ns.Config()
-	config.CacheClaim.StorageClassName = &ns.Name
+	config.CacheClaim.StorageClassName = ns.StorageClass(t)
 	backend := newBackend(t, config)
 	template := runner.Template{
-		Image: busybox(t), Command: shell(`echo run >>/cache/runs; wc -l </cache/runs`),
+		Image:   testbed.NewRegistry(t, testbed.RegistryConfig{}).Push(t, "plain-user", testbed.Image{User: "1001:1001"}),
+		Command: shell(`echo run >>/cache/runs; wc -l </cache/runs`),
 		Volumes: []runner.Volume{{Name: "tools", Path: "/cache", Cache: true}},
 	}
 	for _, want := range []string{"1\n", "2\n"} {
@@ -260,6 +258,9 @@ func TestPreflight(t *testing.T) {
 		"names a copy step that would be restarted": {
 			template: `spec: {initContainers: [{name: copy, image: a, restartPolicy: Always}]}`,
 			cause:    runner.CauseInvalidSpec, says: "without it: copy", warning: true,
+		},
+		"names an ordinary sidecar": {
+			template: `spec: {containers: [{name: mesh, image: a}]}`, cause: runner.CauseInvalidSpec, says: "finishes its job: mesh", warning: true,
 		},
 		"names missing rights": {namespace: "default", cause: runner.CauseCredentialRejected, says: "may not list events, create pods"},
 	} {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
@@ -40,7 +41,8 @@ type Config struct {
 	PullSecrets []string
 	// CacheClaim is the claim made for each pool's cache volume, unless
 	// PodTemplate has a volume of that name. It defaults to 10 GiB, ReadWriteOnce;
-	// runners on several nodes need ReadWriteMany. Claims are never deleted.
+	// runners on several nodes need ReadWriteMany. A claim is never deleted,
+	// but one that was never bound is made anew when this changes.
 	CacheClaim corev1.PersistentVolumeClaimSpec
 	// ProtectBusy tells node autoscalers to spare a pod while it has a job, and
 	// labels it for a PodDisruptionBudget. It costs one more write.
@@ -48,6 +50,9 @@ type Config struct {
 	// ChildLabels are label keys. Pods and Secrets on which one has a runner's
 	// name as its value are removed with that runner, which is taken to have made them.
 	ChildLabels []string
+	// RunnerRights are what the pods' service account must be allowed in the namespace.
+	// The preflight names any that it lacks.
+	RunnerRights []authorizationv1.ResourceAttributes
 	// Customize changes each pod just before it is created, or tried in a
 	// preflight. It must keep the pod's name, restart policy and "runner"
 	// container, and must not change spec. An error fails the start.

@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"context"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -22,12 +23,13 @@ type departures struct {
 type watcher struct {
 	ctx       context.Context
 	followers sync.WaitGroup
+	report    func(runner.BackendNews)
 }
 
 // attend lets the logs of owner's pods be followed until leave is called.
-func (ds *departures) attend(ctx context.Context, owner runner.Owner) (leave func()) {
+func (ds *departures) attend(ctx context.Context, owner runner.Owner, report func(runner.BackendNews)) (leave func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	w := &watcher{ctx: ctx}
+	w := &watcher{ctx: ctx, report: report}
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
 	if ds.watchers == nil {
@@ -46,7 +48,7 @@ func (ds *departures) attend(ctx context.Context, owner runner.Owner) (leave fun
 }
 
 // spawn runs follow for as long as owner is watched. It returns nil if owner is not.
-func (ds *departures) spawn(owner runner.Owner, follow func(context.Context)) context.CancelFunc {
+func (ds *departures) spawn(owner runner.Owner, follow func(context.Context, *watcher)) context.CancelFunc {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
 	w := ds.watchers[owner]
@@ -56,7 +58,7 @@ func (ds *departures) spawn(owner runner.Owner, follow func(context.Context)) co
 	ctx, cancel := context.WithCancel(w.ctx)
 	w.followers.Go(func() {
 		defer cancel()
-		follow(ctx)
+		follow(ctx, w)
 	})
 	return cancel
 }
@@ -124,6 +126,8 @@ type departure struct {
 	deleted  deletion
 	ourGrace int64
 	follower *follower
+	// exitedAt is when the runner's log showed that it has exited, while the pod's status did not.
+	exitedAt time.Time
 }
 
 // observe records a state of the pod, which may be stale, and returns how it was deleted.

@@ -100,6 +100,8 @@ func waitingProblem(pod *corev1.Pod, status corev1.ContainerStatus) (d *runner.D
 	}
 	passing := containsAny(strings.ToLower(waiting.Message), "qps exceeded", "timeout", "timed out", "deadline exceeded", "context canceled",
 		"too many requests", "toomanyrequests", "service unavailable", "bad gateway", "connection reset", "unexpected eof", "is reserved for")
+	// Before Kubernetes 1.32 a back-off does not repeat the error, which may have been a passing one.
+	passing = passing || waiting.Reason == "ImagePullBackOff" && !containsAny(waiting.Message, `": `)
 	switch waiting.Reason {
 	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "SignatureValidationFailed":
 		d = &runner.Diagnosis{

@@ -81,9 +81,12 @@ func (e *Elector) Lead(ctx context.Context, name string, act func(ctx context.Co
 	// Renewals outlast ctx, since act may take its time to return.
 	renewing, finish := context.WithCancel(context.WithoutCancel(ctx))
 	var renewals sync.WaitGroup
+	// The lead ends on a timer, since a call can outlast its context: a credential plugin heeds none.
+	expiry := time.AfterFunc(time.Until(l.leadEnd()), lose)
+	defer expiry.Stop()
 	renewals.Go(func() {
 		defer lose()
-		l.keep(renewing)
+		l.keep(renewing, expiry)
 	})
 	defer func() {
 		finish()
@@ -108,6 +111,8 @@ type lease struct {
 func (l *lease) pollInterval() time.Duration  { return l.term / 12 }
 func (l *lease) renewInterval() time.Duration { return l.term / 6 }
 func (l *lease) lead() time.Duration          { return l.term * 2 / 3 }
+
+func (l *lease) leadEnd() time.Time { return l.renewed.Add(l.lead()) }
 
 func (l *lease) acquire(ctx context.Context) error {
 	var version string
@@ -199,16 +204,18 @@ func (l *lease) rewrite(ctx context.Context, holder string) error {
 	return l.write(ctx, holder)
 }
 
-// keep renews the Lease until ctx ends or the lead is lost.
-func (l *lease) keep(ctx context.Context) {
+// keep renews the Lease until ctx ends or the lead is lost, and puts expiry off each time.
+func (l *lease) keep(ctx context.Context, expiry *time.Timer) {
 	for pause := l.renewInterval(); ; {
-		lead, cancel := context.WithDeadline(ctx, l.renewed.Add(l.lead()))
+		lead, cancel := context.WithDeadline(ctx, l.leadEnd())
 		lost := !timers.Sleep(lead, pause)
 		if !lost {
 			err := l.rewrite(lead, l.holder)
 			lost, pause = errors.Is(err, errLeaseLost), l.renewInterval()
 			if err != nil {
 				pause = l.pollInterval()
+			} else {
+				lost = !expiry.Reset(time.Until(l.leadEnd()))
 			}
 		}
 		cancel()

@@ -79,8 +79,8 @@ func (s *leaseServer) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // candidate campaigns as a Manager does: again after each loss.
 type candidate struct {
-	leads, cutOff, losesAnAnswer atomic.Bool
-	stop                         func()
+	leads, cutOff, losesAnAnswer, stalls atomic.Bool
+	stop                                 func()
 }
 
 // campaign fails the test if two candidates ever lead at once. After a stop, the lead lasts for windDown.
@@ -88,6 +88,10 @@ func (s *leaseServer) campaign(t *testing.T, windDown time.Duration) *candidate 
 	c := new(candidate)
 	elector, err := kubernetes.NewElector(kubernetes.ElectorConfig{Namespace: "ci", REST: &rest.Config{
 		Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
+			if c.stalls.Swap(false) {
+				time.Sleep(40 * time.Second) // As a credential plugin does, whatever the context.
+				return nil, req.Context().Err()
+			}
 			if c.cutOff.Load() {
 				<-req.Context().Done()
 				return nil, req.Context().Err()
@@ -153,6 +157,18 @@ func TestLeaderRidesOutARenewalThatLosesItsAnswer(t *testing.T) {
 			time.Sleep(time.Second)
 			require.True(t, leader.leads.Load())
 		}
+	})
+}
+
+func TestLeadEndsInTimeThoughACallIgnoresItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := newLeaseServer()
+		leader, standby := server.campaign(t, 0), server.campaign(t, 0)
+		leader.stalls.Store(true)
+		time.Sleep(leaseDuration)
+		assert.False(t, leader.leads.Load())
+		assert.True(t, standby.leads.Load())
+		time.Sleep(time.Minute)
 	})
 }
 

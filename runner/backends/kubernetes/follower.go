@@ -48,7 +48,13 @@ func (d *departure) followLog(c *client) *follower {
 	if previous != nil {
 		f.tail = previous.tail
 	}
-	if f.cancel = d.all.spawn(d.ref.Owner, func(ctx context.Context) { f.run(ctx, c, d) }); f.cancel != nil {
+	follow := func(ctx context.Context, w *watcher) {
+		if f.run(ctx, c, d) && d.awaitHiddenExit(ctx, c) {
+			pod, deleted := d.last()
+			w.report(runner.BackendNews{Instances: []runner.Instance{d.translate(pod, deleted)}})
+		}
+	}
+	if f.cancel = d.all.spawn(d.ref.Owner, follow); f.cancel != nil {
 		d.follower = f
 	}
 	return d.follower
@@ -81,7 +87,7 @@ func (d *departure) keptLog(ctx context.Context, lines int) (text string, kept b
 
 // run opens the log again only after an error. A stream that ends cleanly has
 // reached the runner's exit, and a second one might find the container cleared away.
-func (f *follower) run(ctx context.Context, c *client, d *departure) {
+func (f *follower) run(ctx context.Context, c *client, d *departure) (clean bool) {
 	defer close(f.done)
 	tried := sync.OnceFunc(func() { close(f.tried) })
 	for {
@@ -91,7 +97,7 @@ func (f *follower) run(ctx context.Context, c *client, d *departure) {
 			err = f.keep(stream)
 		}
 		if err == nil || errors.Is(err, runner.ErrNotFound) || errors.Is(err, runner.ErrUnauthorized) || !timers.Sleep(ctx, logPatience) {
-			return
+			return err == nil
 		}
 	}
 }

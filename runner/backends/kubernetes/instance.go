@@ -37,11 +37,12 @@ func deletionOf(pod *corev1.Pod) deletion {
 }
 
 func (b *Backend) instance(pod *corev1.Pod) runner.Instance {
-	deleted := deletionOf(pod)
+	var instance runner.Instance
 	if d := b.departing.find(pod.Name); d != nil {
-		deleted = d.observe(pod)
+		instance = d.translate(pod, d.observe(pod))
+	} else {
+		instance = translate(pod, deletionOf(pod))
 	}
-	instance := translate(pod, deleted)
 	b.refresher.observe(pod, &instance)
 	return instance
 }

@@ -101,6 +101,8 @@ func TestPodStatesGetTheirCause(t *testing.T) {
 		"refused by its node":     {"status: {phase: Failed, reason: OutOfcpu}", runner.PhaseEnded, runner.CauseUnschedulable},
 		"past its own deadline":   {"status: {phase: Failed, reason: DeadlineExceeded}", runner.PhaseEnded, runner.CauseTimedOut},
 		"pull throttled in burst": {waiting("ErrImagePull", "pull QPS exceeded"), runner.PhasePending, runner.CauseImagePull},
+		"back-off with no reason": {waiting("ImagePullBackOff", `Back-off pulling image "a:1"`), runner.PhasePending, runner.CauseImagePull},
+		"back-off for no image":   {waiting("ImagePullBackOff", `Back-off pulling image "a:1": ErrImagePull: not found`), runner.PhaseEnded, runner.CauseImagePull},
 		"no image for the node":   {waiting("ErrImagePull", "no match for platform in manifest"), runner.PhaseEnded, runner.CauseWrongArchitecture},
 		"disk fills in the pull":  {waiting("ErrImagePull", "no space left on device"), runner.PhaseEnded, runner.CauseDiskFull},
 		"absent Secret":           {waiting("CreateContainerConfigError", `secret "a" not found`), runner.PhaseEnded, runner.CauseInvalidSpec},

@@ -4,11 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -40,9 +40,19 @@ func owns(owner runner.Owner, object metav1.Object) bool {
 func stampOwner(meta *metav1.ObjectMeta, owner runner.Owner) {
 	metav1.SetMetaDataLabel(meta, ownerLabel, owner.ID())
 	metav1.SetMetaDataLabel(meta, "app.kubernetes.io/managed-by", "runnerkit")
-	// For people only: these names need not be valid label values.
-	metav1.SetMetaDataAnnotation(meta, keyPrefix+"manager", owner.Manager)
-	metav1.SetMetaDataAnnotation(meta, keyPrefix+"pool", owner.Pool)
+	// For people and their tools only. The annotation has the name as it is.
+	for key, name := range map[string]string{keyPrefix + "manager": owner.Manager, keyPrefix + "pool": owner.Pool} {
+		metav1.SetMetaDataLabel(meta, key, labelValue(name))
+		metav1.SetMetaDataAnnotation(meta, key, name)
+	}
+}
+
+var notInLabel = regexp.MustCompile(`[^\w.-]+`)
+
+// labelValue returns name if it is a valid value, and else the nearest that is.
+func labelValue(name string) string {
+	value := notInLabel.ReplaceAllString(name, "-")
+	return strings.Trim(value[:min(len(value), validation.LabelValueMaxLength)], "-_.")
 }
 
 func stamp(meta *metav1.ObjectMeta, spec runner.Spec) error {
@@ -128,19 +138,6 @@ func secretValues(secret *corev1.Secret) []string {
 		}
 	}
 	return values
-}
-
-func cacheClaim(template corev1.PersistentVolumeClaimSpec, owner runner.Owner, volume string) *corev1.PersistentVolumeClaim {
-	claim := &corev1.PersistentVolumeClaim{Spec: *template.DeepCopy()}
-	claim.Name = owner.Prefix() + "cache-" + volume
-	stampOwner(&claim.ObjectMeta, owner)
-	if len(claim.Spec.AccessModes) == 0 {
-		claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-	}
-	if claim.Spec.Resources.Requests == nil {
-		claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("10Gi")}
-	}
-	return claim
 }
 
 // protection returns the metadata by which a pod says whether it may be evicted.

@@ -15,6 +15,8 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
+const waitsForVolume = "waiting for a volume"
+
 // holdUp says what a pending pod is doing, and what would be to blame if it never started.
 func holdUp(pod *corev1.Pod) (progress string, problem *runner.Diagnosis) {
 	if pod.Spec.NodeName == "" {
@@ -22,6 +24,12 @@ func holdUp(pod *corev1.Pod) (progress string, problem *runner.Diagnosis) {
 			problem = &runner.Diagnosis{
 				Cause: runner.CauseUnschedulable, Detail: words(scheduled.Reason, scheduled.Message),
 				Message: "no node can take the pod, which requests " + describeRequests(pod),
+			}
+			if names := claimsOf(pod); len(names) > 0 && containsAny(strings.ToLower(scheduled.Message), "persistentvolumeclaim", "persistent volume", "volume node affinity") {
+				problem.Message = "the pod waits for a volume for its claim " + strings.Join(names, " or ")
+				problem.Hint = "Check the claim's storage class, size and access mode. A cache claim that was never bound is made anew once they are mended, " +
+					"if the Role may delete claims; otherwise delete it."
+				return waitsForVolume, problem
 			}
 		}
 		return "waiting for a node", problem
@@ -95,6 +103,14 @@ func describeRequests(pod *corev1.Pod) string {
 // addWarning adds what the kubelet tells only in events: why a volume or a
 // sandbox cannot be made, and how a probe fails. Without them the instance stands as it is.
 func (c *client) addWarning(ctx context.Context, ref runner.Ref, pod *corev1.Pod, instance *runner.Instance) {
+	if instance.Progress == waitsForVolume {
+		for _, claim := range claimsOf(pod) {
+			if said := c.latestWarning(ctx, "involvedObject.kind=PersistentVolumeClaim,involvedObject.name="+claim, "ProvisioningFailed"); said != "" {
+				instance.Problem.Detail = fmt.Sprintf("claim %s: %s; %s", claim, said, instance.Problem.Detail)
+			}
+		}
+		return
+	}
 	unexplained := instance.Phase == runner.PhasePending && instance.Problem == nil && pod.Spec.NodeName != ""
 	if !unexplained && (instance.Problem == nil || instance.Problem.Cause != runner.CauseSidecarFailed) {
 		return
@@ -103,12 +119,8 @@ func (c *client) addWarning(ctx context.Context, ref runner.Ref, pod *corev1.Pod
 	if unexplained {
 		reasons = []string{"FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"}
 	}
-	var list corev1.EventList
-	if c.request(http.MethodGet, events).Param("fieldSelector", "type=Warning,involvedObject.uid="+string(pod.UID)).Do(ctx).Into(&list) != nil {
-		return
-	}
-	warnings := slices.DeleteFunc(list.Items, func(e corev1.Event) bool { return !slices.Contains(reasons, e.Reason) })
-	if len(warnings) == 0 {
+	said := c.latestWarning(ctx, "involvedObject.uid="+string(pod.UID), reasons...)
+	if said == "" {
 		return
 	}
 	// A probe's output is part of its event.
@@ -116,9 +128,7 @@ func (c *client) addWarning(ctx context.Context, ref runner.Ref, pod *corev1.Pod
 	if err != nil {
 		return
 	}
-	when := func(e corev1.Event) time.Time { return cmp.Or(e.LastTimestamp.Time, e.EventTime.Time) }
-	latest := slices.MaxFunc(warnings, func(a, b corev1.Event) int { return when(a).Compare(when(b)) })
-	said := redactor.String(words(latest.Reason, strings.TrimSpace(latest.Message)))
+	said = redactor.String(said)
 	if unexplained {
 		instance.Problem = &runner.Diagnosis{
 			Cause: runner.CauseInvalidSpec, Message: fmt.Sprintf("node %s cannot set up the pod's volumes or network", pod.Spec.NodeName), Detail: said,
@@ -126,4 +136,19 @@ func (c *client) addWarning(ctx context.Context, ref runner.Ref, pod *corev1.Pod
 		return
 	}
 	instance.Problem.Detail = strings.TrimSuffix(said+"; "+instance.Problem.Detail, "; ")
+}
+
+// latestWarning returns the words of the last event with one of the reasons, or nothing.
+func (c *client) latestWarning(ctx context.Context, selector string, reasons ...string) string {
+	var list corev1.EventList
+	if c.request(http.MethodGet, events).Param("fieldSelector", "type=Warning,"+selector).Do(ctx).Into(&list) != nil {
+		return ""
+	}
+	warnings := slices.DeleteFunc(list.Items, func(e corev1.Event) bool { return !slices.Contains(reasons, e.Reason) })
+	if len(warnings) == 0 {
+		return ""
+	}
+	when := func(e corev1.Event) time.Time { return cmp.Or(e.LastTimestamp.Time, e.EventTime.Time) }
+	latest := slices.MaxFunc(warnings, func(a, b corev1.Event) int { return when(a).Compare(when(b)) })
+	return words(latest.Reason, strings.TrimSpace(latest.Message))
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,8 @@ type manifest struct {
 	claims []*corev1.PersistentVolumeClaim
 	// noPullPolicy names the containers for which the user chose none.
 	noPullPolicy []string
+	// lentGroup says that the pod's fsGroup is the backend's choice.
+	lentGroup bool
 }
 
 // render returns the objects of spec, as they are sent.
@@ -93,10 +96,13 @@ func (b *Backend) merge(spec runner.Spec) (manifest, error) {
 		}
 	}
 	p.setGrace()
+	p.exemptAPIServer()
+	newClaims := len(claims) > 0 || slices.ContainsFunc(p.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })
+	lentGroup := newClaims && lendGroup(&p.pod.Spec)
 	if size := p.secret.size(); size > corev1.MaxSecretSize {
 		p.mistakes.Addf("Files", "with the secret variables take %d bytes, and a Secret holds 1 MiB: put large files in the image", size)
 	}
-	return manifest{pod: p.pod, secret: p.secret.secret(), claims: claims, noPullPolicy: noPullPolicy}, p.mistakes.Err()
+	return manifest{pod: p.pod, secret: p.secret.secret(), claims: claims, noPullPolicy: noPullPolicy, lentGroup: lentGroup}, p.mistakes.Err()
 }
 
 func (p *podBuilder) setDefaults(config Config) {
@@ -150,6 +156,21 @@ func (p *podBuilder) setGrace() {
 	mayLinger := slices.ContainsFunc(pod.InitContainers, isSidecar) && !shared
 	if pod.TerminationGracePeriodSeconds == nil && p.spec.Labels.StopGrace > 0 && !mayLinger {
 		pod.TerminationGracePeriodSeconds = new(seconds(p.spec.Labels.StopGrace))
+	}
+}
+
+// exemptAPIServer keeps a pod that has a token from calling the API server through its proxy.
+// It names the address itself, since many programs ignore a range in no_proxy.
+func (p *podBuilder) exemptAPIServer() {
+	if !*p.pod.Spec.AutomountServiceAccountToken {
+		return
+	}
+	for _, c := range slices.Concat(p.pod.Spec.InitContainers, p.pod.Spec.Containers) {
+		for i, variable := range c.Env {
+			if strings.EqualFold(variable.Name, "no_proxy") && variable.Value != "" && variable.Value != "*" {
+				c.Env[i].Value += ",$(KUBERNETES_SERVICE_HOST),kubernetes.default.svc"
+			}
+		}
 	}
 }
 

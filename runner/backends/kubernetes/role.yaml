@@ -30,6 +30,18 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [create, get]
+  # Making a cache claim anew that was never bound, once its settings are mended.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [delete]
+  # An Event for each runner that fails.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # The preflight's review of the runners' own account, as for kubeMode.
+  - apiGroups: [authorization.k8s.io]
+    resources: [localsubjectaccessreviews]
+    verbs: [create]
   # Leader election.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

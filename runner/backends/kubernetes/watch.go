@@ -20,7 +20,7 @@ func (b abilities) Watch(ctx context.Context, owner runner.Owner, report func(ru
 	if err != nil {
 		return err
 	}
-	defer b.departing.attend(ctx, owner)()
+	defer b.departing.attend(ctx, owner, report)()
 	for {
 		began := time.Now()
 		err := b.watchOnce(ctx, c, owner, report)
@@ -64,7 +64,9 @@ func (b *Backend) watchOnce(ctx context.Context, c *client, owner runner.Owner, 
 
 func (b *Backend) hear(c *client, owner runner.Owner, pod *corev1.Pod, gone bool) runner.Instance {
 	if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace > 0 {
-		b.departing.expect(runner.Ref{Owner: owner, Name: pod.Name}, pod, 0).followLog(c)
+		d := b.departing.expect(runner.Ref{Owner: owner, Name: pod.Name}, pod, 0)
+		d.observe(pod) // It may be the first to show that there is a log.
+		d.followLog(c)
 	}
 	if !gone {
 		return b.instance(pod)

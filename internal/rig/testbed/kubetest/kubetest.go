@@ -5,9 +5,11 @@ package kubetest
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -84,6 +86,39 @@ func (n *Namespace) awaitUsable(t testing.TB) {
 			`spec: {user: "system:serviceaccount:`+n.Name+`:manager", resourceAttributes: {namespace: `+n.Name+`, verb: create, resource: pods}}`, &review))
 		assert.True(t, review.Status.Allowed, "the Role is bound")
 		assert.NoError(t, n.Do(http.MethodGet, "serviceaccounts/default", "", nil))
+	}, patience, 100*time.Millisecond)
+}
+
+// StorageClass returns a class with one volume, which belongs to root as a new disk does. The node must be this machine.
+func (n *Namespace) StorageClass(t testing.TB) *string {
+	t.Helper()
+	dir := t.TempDir()
+	require.NoError(t, os.Chmod(dir, 0o755))
+	n.Must(t, http.MethodPost, "/api/v1/persistentvolumes", fmt.Sprintf(`{metadata: {name: %[1]s}, spec: {storageClassName: %[1]s,
+		capacity: {storage: 10Gi}, accessModes: [ReadWriteOnce], local: {path: %[2]q},
+		nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/os, operator: Exists}]}]}}}}`, n.Name, dir), nil)
+	t.Cleanup(func() { n.Must(t, http.MethodDelete, "/api/v1/persistentvolumes/"+n.Name, "", nil) })
+	return &n.Name
+}
+
+// RestrictedPod is the least pod template that [Namespace.Restrict] admits, for an image whose user is not root.
+const RestrictedPod = `{spec: {securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}},
+  containers: [{name: runner, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}`
+
+// Restrict makes the namespace a production one: with the Pod Security level restricted, a quota and a LimitRange.
+func (n *Namespace) Restrict(t testing.TB) {
+	t.Helper()
+	n.Must(t, http.MethodPatch, "/api/v1/namespaces/"+n.Name, "metadata: {labels: {pod-security.kubernetes.io/enforce: restricted}}", nil)
+	n.Must(t, http.MethodPost, "limitranges", `{metadata: {name: defaults}, spec: {limits: [{type: Container,
+		defaultRequest: {cpu: 1m, memory: 8Mi}, default: {cpu: 2, memory: 1Gi}, max: {cpu: 4, memory: 4Gi}}]}}`, nil)
+	n.Must(t, http.MethodPost, "resourcequotas", `{metadata: {name: quota}, spec: {hard: {pods: 200, secrets: 200,
+		requests.cpu: 100, requests.memory: 100Gi, limits.cpu: 400, limits.memory: 200Gi}}}`, nil)
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		var quota corev1.ResourceQuota
+		assert.NoError(t, n.Do(http.MethodGet, "resourcequotas/quota", "", &quota))
+		assert.Len(t, quota.Status.Used, len(quota.Spec.Hard), "the quota is counted")
+		err := n.Do(http.MethodPost, "pods?dryRun=All", "{metadata: {name: plain}, spec: {containers: [{name: a, image: unused}]}}", nil)
+		assert.ErrorContains(t, err, "violates PodSecurity")
 	}, patience, 100*time.Millisecond)
 }
 
