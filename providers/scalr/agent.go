@@ -2,6 +2,7 @@ package scalr
 
 import (
 	"cmp"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 )
 
 const (
-	defaultImage = "scalr/agent:1.4.0"
+	defaultImage = "scalr/agent:1.15.0"
 	// longestJob is the highest run timeout, and time for the agent to stop after it.
 	longestJob = 12*time.Hour + 5*time.Minute
 	// taskVariable makes an agent take one task and no other.
@@ -46,7 +47,13 @@ func agentTemplate(req runner.RegisterRequest, token registration.Secret) runner
 	if req.Job != "" {
 		env[taskVariable] = req.Job
 	}
-	return runner.Template{Env: env, Secrets: map[string]registration.Secret{"SCALR_AGENT_TOKEN": token}}
+	return runner.Template{
+		Env: env, Secrets: map[string]registration.Secret{"SCALR_AGENT_TOKEN": token},
+		Network: runner.Network{CAEnv: []string{"SCALR_AGENT_CA_CERT"}},
+	}
 }
+
+// earlyImage matches Scalr's images up to 1.4, from before its launchers had taskVariable.
+var earlyImage = regexp.MustCompile(`(^|/)scalr/agent[\w-]*:v?(0\.\d+|1\.[0-4])([.@-]|$)`)
 
 func seconds(d time.Duration) string { return strconv.FormatInt(max(1, int64(d/time.Second)), 10) }

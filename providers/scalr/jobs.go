@@ -69,7 +69,7 @@ var startRules = []agentpool.Rule{
 	{
 		Pattern: regexp.MustCompile(`CERTIFICATE_VERIFY_FAILED`),
 		Cause:   runner.CauseTLSTrust, Message: "the agent does not trust the certificate of Scalr or of a proxy",
-		Hint: "Give the issuer's certificate in the client's Network, or set SCALR_AGENT_CA_CERT to a bundle that has it.",
+		Hint: "Give the issuer's certificate in the client's Network.",
 	},
 	{
 		Pattern: regexp.MustCompile(`(?i)no such host|name or service not known|failure in name resolution|connection refused|network is unreachable|i/o timeout`),

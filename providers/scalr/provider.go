@@ -49,6 +49,7 @@ func (c *Client) NewAgentPool(config AgentPoolConfig) (*Provider, error) {
 			Checker: s, Meter: c.meter,
 		},
 		Template:    agentTemplate,
+		IgnoresTask: earlyImage.MatchString,
 		SharedToken: config.SharedToken, RotateAfter: config.RotateAfter,
 		BusyInterval: c.config.PollInterval, IdleInterval: c.config.IdlePollInterval,
 		JobOf: jobOf, Ready: readyLine, Debug: debugLine, Rules: startRules, Logger: c.config.Logger,

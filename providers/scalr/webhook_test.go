@@ -2,6 +2,7 @@ package scalr_test
 
 import (
 	"context"
+	"encoding/pem"
 	"fmt"
 	"maps"
 	"net/http"
@@ -195,6 +196,86 @@ func TestTheAgentOfACancelledTaskLeavesWithoutFault(t *testing.T) {
 		assert.Empty(w, m.Pool().Runners)
 		assert.Empty(w, m.Pool().Failures)
 		w.DrainsClean(m)
+	})
+}
+
+// ignoringTasks prepares agents as those behave that do not know the variable.
+func (s *specs) ignoringTasks(ctx context.Context, spec runner.Spec) (runner.Template, error) {
+	_, err := s.prepare(ctx, spec)
+	return runner.Template{Env: map[string]string{"SCALR_AGENT_DEDICATED_TASK_ID": ""}}, err
+}
+
+func TestACancelledTaskCostsOneAgentThoughThatIgnoresIt(t *testing.T) {
+	t.Parallel()
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.UseBackend(runnertest.BackendConfig{StartDelay: 10 * time.Second})
+		provider, started := w.provider(scalr.AgentPoolConfig{}), &specs{}
+		w.serverless(provider, scalrtest.Webhook{}, 0)
+		m := w.Manage(runner.Pool{Provider: provider, Prepare: started.ignoringTasks})
+		w.server.Cancel(w.Queue(1, agentsuite.Run{})[0])
+		time.Sleep(2 * time.Hour)
+		assert.Len(w, started.list(), 1)
+		w.DrainsClean(m)
+	})
+}
+
+func TestNothingOfARunReachesAnAgentThatIsTooOldToBeBound(t *testing.T) {
+	t.Parallel()
+	for image, bound := range map[string]bool{"scalr/agent:1.4.0": false, "mirror.test/scalr/agent-runner:0.60.0": false, "scalr/agent:1.15.0": true} {
+		inWorld(t, scalrtest.Config{}, func(w *world) {
+			provider, started := w.provider(scalr.AgentPoolConfig{}), &specs{}
+			w.serverless(provider, scalrtest.Webhook{}, 0)
+			m := w.Manage(runner.Pool{Provider: provider, Runner: runner.Template{Image: image}, Prepare: started.prepare})
+			time.Sleep(time.Second)
+			w.Queue(3, agentsuite.Run{})
+			w.AwaitRuns(5 * time.Minute)
+			for _, spec := range started.list() {
+				assert.Equal(w, bound, spec.Labels.Metadata["scalr.run"] != "", image)
+			}
+			assert.Equal(w, !bound, strings.Contains(m.Pool().Reason, "too old"), m.Pool().Reason)
+			w.DrainsClean(m)
+		})
+	}
+}
+
+func TestOnceAnAgentTakesAnothersTaskNoFurtherOneIsBound(t *testing.T) {
+	t.Parallel()
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		w.UseBackend(runnertest.BackendConfig{StartDelay: 10 * time.Second})
+		provider, started := w.provider(scalr.AgentPoolConfig{}), &specs{}
+		w.serverless(provider, scalrtest.Webhook{}, 0)
+		m := w.Manage(runner.Pool{Provider: provider, Max: 1, Prepare: started.ignoringTasks})
+		time.Sleep(time.Second)
+		cancelled := w.Queue(1, agentsuite.Run{})[0]
+		time.Sleep(time.Second)
+		w.server.Cancel(cancelled)
+		w.Queue(3, agentsuite.Run{PlanOnly: true})
+		w.AwaitRuns(5 * time.Minute)
+		for i, spec := range started.list() {
+			assert.Equal(w, i == 0, spec.Labels.Job != "")
+		}
+		require.NotNil(w, m.Pool().Problem)
+		assert.Equal(w, runner.CauseRunnerOutdated, m.Pool().Problem.Cause)
+		w.DrainsClean(m)
+	})
+}
+
+func TestAgentsAreToldOfAPrivateCA(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewTLSServer(nil)
+	server.Close()
+	ca := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		var files []runner.File
+		w.UseBackend(runnertest.BackendConfig{Boot: func(spec runner.Spec) runnertest.Boot {
+			files = spec.Files
+			return runnertest.Boot{}
+		}})
+		m := w.Manage(runner.Pool{Min: 1, Runner: runner.Template{Network: runner.Network{CACerts: ca}}})
+		w.Await("an agent", time.Minute, func() bool { return m.Pool().Count(runner.StateIdle) == 1 })
+		require.Len(w, files, 1)
+		assert.Contains(w, files[0].PathEnv, "SCALR_AGENT_CA_CERT")
+		assert.Contains(w, files[0].Content, ca)
 	})
 }
 

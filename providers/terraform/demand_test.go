@@ -23,9 +23,10 @@ func TestEveryStatusIsMappedExplicitly(t *testing.T) {
 	for statuses, want := range map[string]runner.Demand{
 		`plan_queued apply_queued fetching fetching_completed pre_plan_running pre_plan_completed queuing confirmed
 		 queuing_apply pre_apply_running pre_apply_completed`: {Waiting: 1},
-		`planning applying post_plan_running cost_estimating policy_checking post_apply_running post_apply_completed`: {Running: 1},
+		`planning applying post_plan_running cost_estimating policy_checking post_apply_running post_apply_completed assessing`: {Running: 1},
 		`pending planned cost_estimated policy_checked policy_override post_plan_completed post_plan_awaiting_decision
-		 planned_and_saved applied planned_and_finished policy_soft_failed discarded errored canceled force_canceled`: {},
+		 planned_and_saved applied planned_and_finished policy_soft_failed discarded errored canceled force_canceled
+		 pre_plan_awaiting_decision tf_policy_checked tf_policy_override assessed`: {},
 	} {
 		for status := range strings.FieldsSeq(statuses) {
 			inWorld(t, terraformtest.Config{}, func(w *world) {

@@ -90,7 +90,7 @@ func (f *runFeed) listRuns(ctx context.Context, pools []agentPool) ([]agentpool.
 	f.mu.Unlock()
 	if narrow {
 		query.Del("filter[status_group]")
-		query.Set("filter[status]", strings.Join(needs.Counted(), ","))
+		query.Set("filter[status]", filterStatuses())
 	}
 	r := f.client.inOrganization("list_runs", "runs", query)
 	r.Budget, r.Pace = "runs", f.pace

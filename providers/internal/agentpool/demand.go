@@ -39,6 +39,7 @@ func (p *Provider) Demand(ctx context.Context, owner runner.Owner) (runner.Deman
 	if err != nil {
 		return runner.Demand{}, err
 	}
+	p.learn(queue)
 	agents, _, err := p.agents.Get(ctx, 0, p.readAgents)
 	if err != nil {
 		return runner.Demand{}, err
@@ -54,6 +55,7 @@ func (p *Provider) demand(owner runner.Owner, queue Queue, agents []Agent) runne
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	bound := p.tasks.list()
+	queue = p.unknown.discount(queue, slices.ContainsFunc(agents, func(a Agent) bool { return a.Presence == runner.PresenceIdle && owner.Owns(a.Name) }))
 	var ours, onTasks, others, othersIdle, dead, justTaken int
 	for _, agent := range agents {
 		m := p.runners[agent.Name]
@@ -87,12 +89,14 @@ func (p *Provider) demand(owner runner.Owner, queue Queue, agents []Agent) runne
 	// An agent that turned busy after the runs were read has one that they show as waiting.
 	justTaken = min(justTaken, max(0, ours+onTasks+others+dead-queue.Running))
 	waiting := max(0, queue.Waiting-justTaken-othersIdle-(len(bound)-onTasks))
-	if waiting == 0 || !queue.Offered {
+	if waiting == 0 || !queue.Offered || p.tasks.unbound != nil {
 		p.unofferedSince = time.Time{}
 	} else if p.unofferedSince = cmp.Or(p.unofferedSince, time.Now()); time.Since(p.unofferedSince) < offerPatience {
 		waiting = 0
 	}
-	return runner.Demand{Waiting: waiting, Running: max(ours, queue.Running-onTasks-others-dead), Bound: bound, Queue: slices.Clone(queue.Jobs)}
+	return runner.Demand{
+		Waiting: waiting, Running: max(ours, queue.Running-onTasks-others-dead), Bound: bound, Queue: queue.Jobs, Problem: p.tasks.unbound,
+	}
 }
 
 // awaitsOffer reports whether runs wait whose tasks have not come.
@@ -170,7 +174,9 @@ func (p *Provider) poll(ctx context.Context, owner runner.Owner, maxAge time.Dur
 	defer cancel()
 	var news runner.ProviderNews
 	queue, queueErr := p.config.Service.Queue(ctx, maxAge)
-	news.Problem = queueErr
+	if news.Problem = queueErr; queueErr == nil {
+		p.learn(queue)
+	}
 	p.mu.Lock()
 	p.demandMaxAge = 0
 	if took := time.Since(queue.At); queueErr == nil && took > slowRead && took > maxAge {

@@ -2,6 +2,7 @@ package agentpool
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -58,13 +59,35 @@ func (l *jobLog) see(job runner.Job) bool {
 	return true
 }
 
-// note records that the runner's log names job.
-func (m *memory) note(job runner.Job) {
+// learn keeps what queue says of its runs, since an agent's log names no workspace.
+func (p *Provider) learn(queue Queue) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.runs = queue.Runs
+	for _, m := range p.runners {
+		for _, open := range m.open {
+			open.job = p.describe(open.job)
+		}
+	}
+}
+
+// describe adds to job what is known of its run. The caller holds p.mu.
+func (p *Provider) describe(job runner.Job) runner.Job {
+	run := p.runs[job.RunID]
+	job.Project, job.URL = cmp.Or(run.Project, job.Project), cmp.Or(run.URL, job.URL)
+	return job
+}
+
+// note records that a runner's log names job. The caller holds p.mu.
+func (p *Provider) note(m *memory, job runner.Job) {
 	// After its one job has begun, a single-job agent's log is that job's to write.
 	if m.single && len(m.seen) > 0 || !m.see(job) {
 		return
 	}
-	m.open = append(m.open[max(0, len(m.open)-maxOpenJobs+1):], &openJob{job: job})
+	m.open = append(m.open[max(0, len(m.open)-maxOpenJobs+1):], &openJob{job: p.describe(job)})
+	if m.task != "" && m.task != job.ID && m.image == p.tasks.image {
+		p.tasks.unbind("the agent that was started for the task " + m.task + " took " + job.ID)
+	}
 }
 
 // Follow implements [runner.Follower]. Only its log says which run an agent has.
@@ -89,8 +112,8 @@ func (p *Provider) Finish(_ context.Context, record runner.Record) {
 	m := p.meet(record.Runner)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// An agent that was stopped while it had no job has not served its task.
-	left := record.Err == nil && record.Diagnosis == nil && record.Instance.StoppedAt.IsZero()
+	// An agent that was stopped before it could ask for its task has not served it.
+	left := record.Err == nil && record.Diagnosis == nil && (record.Instance.StoppedAt.IsZero() || record.WasOnline)
 	p.tasks.release(m.task, record.Name, left || record.WasBusy || len(m.seen) > 0)
 }
 
@@ -133,7 +156,7 @@ func (p *Provider) readLog(ctx context.Context, r runner.Runner, m *memory, foll
 	return p.scan(ctx, r, follow, func(job runner.Job) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		m.note(job)
+		p.note(m, job)
 	})
 }
 
@@ -197,9 +220,15 @@ func (p *Provider) settle(ctx context.Context, owner runner.Owner, online []runn
 	return outcomes
 }
 
+func (p *Provider) jobOf(open *openJob) runner.Job {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return open.job
+}
+
 // ask returns the outcome of job and closes it, or returns nil if that is to be asked again.
 func (p *Provider) ask(ctx context.Context, name string, m *memory, job *openJob) *runner.Outcome {
-	outcome, err := p.config.Service.Outcome(ctx, job.job)
+	outcome, err := p.config.Service.Outcome(ctx, p.jobOf(job))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err != nil || outcome.Result == "" {

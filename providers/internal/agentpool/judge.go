@@ -24,7 +24,7 @@ func (p *Provider) Judge(ctx context.Context, r runner.Runner, tail []string) (r
 	if logErr != nil {
 		for _, line := range tail {
 			if job, ok := p.config.JobOf(line); ok {
-				m.note(job)
+				p.note(m, job)
 			}
 		}
 	}
@@ -86,7 +86,7 @@ func (p *Provider) lastOutcome(ctx context.Context, name string, m *memory, pati
 			}
 		}
 		if last == nil {
-			last = &runner.Outcome{Runner: name, Job: job.job, Result: runner.ResultUnknown}
+			last = &runner.Outcome{Runner: name, Job: p.jobOf(job), Result: runner.ResultUnknown}
 		}
 		if last.Result == runner.ResultFailed {
 			break

@@ -1,6 +1,7 @@
 package agentpool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,13 @@ type Locator[P Pool] struct {
 
 	mu sync.Mutex
 	id string
+	// missedAt is when the pool dropped out of the list.
+	missedAt time.Time
 }
+
+// hiddenPatience is how long a pool that may only be hidden is not taken for deleted.
+// No later answer tells the two apart, and a drain must end.
+const hiddenPatience = 30 * time.Second
 
 // Find returns the pool from a list of at most maxAge, or [ErrNoPool].
 func (l *Locator[P]) Find(ctx context.Context, maxAge time.Duration) (P, error) {
@@ -54,6 +61,7 @@ func (l *Locator[P]) Find(ctx context.Context, maxAge time.Duration) (P, error) 
 	for _, pool := range pools {
 		switch id, name := pool.Identity(); {
 		case id == l.id && id != "":
+			l.missedAt = time.Time{}
 			return pool, nil
 		case id == l.Name || name == l.Name:
 			found, ids = pool, append(ids, id)
@@ -64,7 +72,7 @@ func (l *Locator[P]) Find(ctx context.Context, maxAge time.Duration) (P, error) 
 		err = fmt.Errorf("%w as %q among the %d that the token sees in %s", ErrNoPool, l.Name, len(pools), l.Scope)
 		return none, &runner.Error{Kind: runner.ErrInvalid, Hint: l.Hint, Err: err}
 	case 1:
-		l.id = ids[0]
+		l.id, l.missedAt = ids[0], time.Time{}
 		return found, nil
 	default:
 		err = fmt.Errorf("%d agent pools in %s are named %q: %s", len(ids), l.Scope, l.Name, transport.Clean(strings.Join(ids, ", ")))
@@ -95,17 +103,18 @@ func (l *Locator[P]) Get(ctx context.Context) (P, error) {
 	return pool, l.doubt(err)
 }
 
-// doubt replaces an [ErrNoPool] that is not certain.
+// doubt replaces an [ErrNoPool] that is not certain, for a while.
 func (l *Locator[P]) doubt(err error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !errors.Is(err, ErrNoPool) || !l.Hides || l.id == "" {
 		return err
 	}
-	return &runner.Error{
-		Kind: runner.ErrUnauthorized, Hint: l.Hint,
-		Err: fmt.Errorf("the agent pool %q is no longer listed in %s: it was deleted, or the token has lost the permission to read it", l.Name, l.Scope),
+	err = fmt.Errorf("the agent pool %q is no longer listed in %s: it was deleted, or the token has lost the permission to read it", l.Name, l.Scope)
+	if l.missedAt = cmp.Or(l.missedAt, time.Now()); time.Since(l.missedAt) >= hiddenPatience {
+		err = fmt.Errorf("%w. If it still exists, agent tokens may be left in it (%w)", err, ErrNoPool)
 	}
+	return &runner.Error{Kind: runner.ErrUnauthorized, Hint: l.Hint, Err: err}
 }
 
 // In calls call with the pool's ID. After a 404 it looks the pool up again, since

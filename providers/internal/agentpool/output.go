@@ -9,7 +9,9 @@ import (
 // ParseOutput implements [runner.OutputParser].
 func (p *Provider) ParseOutput(line string) runner.Sign {
 	if job, ok := p.config.JobOf(line); ok {
-		return runner.Sign{Presence: runner.PresenceBusy, Job: job}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return runner.Sign{Presence: runner.PresenceBusy, Job: p.describe(job)}
 	}
 	if strings.Contains(line, p.config.Ready) {
 		return runner.Sign{Presence: runner.PresenceIdle}

@@ -24,7 +24,10 @@ type Provider struct {
 	rings     map[runner.Owner]*ring
 	busySince map[string]time.Time // by agent ID; nil until the first list
 	tasks     tasks
-	woken     chan struct{} // closed and replaced by Wake
+	unknown   unknownRuns
+	// runs is [Queue.Runs], as last read.
+	runs  map[string]runner.Job
+	woken chan struct{} // closed and replaced by Wake
 	// demandMaxAge lets Demand use the watcher's read of the runs, while that is slow.
 	demandMaxAge time.Duration
 	// passedOverSince is when runs began to wait beside other people's idle agents.
@@ -39,7 +42,8 @@ type memory struct {
 	since time.Time
 	// token is what this process gave the runner, without its secret.
 	token Token
-	task  string
+	// image is what this process started it from.
+	task, image string
 	// single says that the runner is known to serve one job.
 	single, wasOnline bool
 	// These are the steps of Retire, in order.
@@ -51,7 +55,7 @@ type memory struct {
 
 // New returns a Provider. It does no I/O.
 func New(config Config) *Provider {
-	return &Provider{config: config, runners: map[string]*memory{}, rings: map[runner.Owner]*ring{}, woken: make(chan struct{})}
+	return &Provider{config: config, runners: map[string]*memory{}, rings: map[runner.Owner]*ring{}, unknown: unknownRuns{}, woken: make(chan struct{})}
 }
 
 // Describe implements [runner.Provider].
@@ -102,11 +106,18 @@ func (p *Provider) readAgents(ctx context.Context) ([]Agent, error) {
 func (p *Provider) Register(ctx context.Context, req runner.RegisterRequest) (runner.Enrollment, error) {
 	req.Reusable = req.Reusable && req.Job == "" // An agent with a task serves no other.
 	p.mu.Lock()
+	if req.Image != p.tasks.image {
+		p.tasks.image, p.tasks.unbound = req.Image, nil
+	}
+	if ignores := p.config.IgnoresTask; req.Job != "" && ignores != nil && ignores(req.Image) {
+		p.tasks.unbind("the agent in " + req.Image + " is too old to be bound to a task")
+	}
 	wanted := req.Job == "" || p.tasks.claim(req.Job, req.Name)
 	m := p.remember(req.Ref)
-	m.task, m.single = req.Job, !req.Reusable
+	m.task, m.image, m.single = req.Job, req.Image, !req.Reusable
 	p.mu.Unlock()
 	if !wanted {
+		p.Wake() // Its run may need an ordinary agent.
 		return runner.Enrollment{}, fmt.Errorf("task %s needs no agent now: %w", req.Job, runner.ErrNotFound)
 	}
 

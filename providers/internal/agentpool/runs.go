@@ -74,11 +74,19 @@ func (rs *Runs) Queue(runs []Run) Queue {
 		run   *Run
 		since time.Time
 	}
-	var queue Queue
+	queue := Queue{Runs: map[string]runner.Job{}}
 	var line []waiting
 	for i := len(runs) - 1; i >= 0; i-- {
-		switch run := &runs[i]; rs.Need(run.Attributes.Status) {
+		run := &runs[i]
+		id, need := transport.Clean(run.ID), rs.Need(run.Attributes.Status)
+		if need != NeedsNone {
+			queue.Runs[id] = rs.describe(*run, runner.Job{})
+		}
+		switch need {
 		case NeedsAgent:
+			if _, known := rs.Needs[run.Attributes.Status]; !known {
+				queue.Unknown = append(queue.Unknown, UnknownRun{id, run.Attributes.Status})
+			}
 			_, queuedAt := awaited(*run)
 			line = append(line, waiting{run, cmp.Or(queuedAt, run.LocalTime(run.Attributes.CreatedAt))})
 		case HoldsAgent:

@@ -75,6 +75,9 @@ type Queue struct {
 	Waiting, Running int
 	// Jobs names the oldest of the waiting runs. Callers must not change it.
 	Jobs []runner.QueuedJob
+	// Unknown are among the waiting, and Runs has the project and the page of each run that counts, by its ID.
+	Unknown []UnknownRun
+	Runs    map[string]runner.Job
 	// Offered says that the service brings each job to [Provider.Offer], so that
 	// a waiting run without a task most likely has one on its way.
 	Offered bool
@@ -89,6 +92,8 @@ type Config struct {
 	Info runner.ProviderInfo
 	// Template returns what one agent needs to join with token.
 	Template func(req runner.RegisterRequest, token registration.Secret) runner.Template
+	// IgnoresTask reports whether the agent in image is known to take any task, whichever it is told to. It may be nil.
+	IgnoresTask func(image string) bool
 	// SharedToken gives all agents one token, in place of one each.
 	SharedToken bool
 	// RotateAfter is the age at which a shared token is replaced. Zero means never.

@@ -1,6 +1,7 @@
 package agentpool
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,8 +25,8 @@ const (
 // task's ID comes to [Config.Template] as Request.Job. A repeat is dropped
 // without error. Above [MaxTasks] it returns [runner.ErrNoCapacity].
 //
-// A task stays in the demand until an agent has ended without fault, or has
-// had its job. Polled runs that no task covers still count as waiting.
+// A task stays in the demand until an agent has ended without fault, has had its job,
+// or has waited for it in vain. Polled runs that no task covers still count as waiting.
 func (p *Provider) Offer(job runner.BoundJob) error {
 	p.mu.Lock()
 	p.tasks.expire()
@@ -34,7 +35,7 @@ func (p *Provider) Offer(job runner.BoundJob) error {
 		p.tasks.dropStale() // A Manager on standby never lists them.
 	}
 	full := len(p.tasks.open) >= MaxTasks
-	if !repeat && !full {
+	if !repeat && !full && p.tasks.unbound == nil {
 		p.tasks.add(job, "")
 	}
 	p.mu.Unlock()
@@ -55,6 +56,9 @@ type tasks struct {
 	seen  map[string]time.Time
 	order []string
 	added int
+	// unbound says why the agents of image get no tasks, if they get none.
+	unbound error
+	image   string
 }
 
 type task struct {
@@ -71,6 +75,16 @@ func (t *tasks) add(job runner.BoundJob, runnerName string) {
 	t.added++
 	t.open[job.ID] = &task{job: job, number: t.added, since: time.Now(), runner: runnerName}
 	t.seen[job.ID], t.order = time.Now(), append(t.order, job.ID)
+}
+
+// unbind leaves all runs to ordinary agents, so that what is prepared for one run reaches no other.
+func (t *tasks) unbind(why string) {
+	clear(t.open)
+	t.unbound = &runner.Error{
+		Kind: runner.ErrInvalid, Cause: runner.CauseRunnerOutdated,
+		Hint: "Use a current agent. Tasks are bound again once the pool has another image, or after a restart.",
+		Err:  errors.New(why + ", so runs get ordinary agents, with no run's metadata"),
+	}
 }
 
 func (t *tasks) has(id string) bool { return t.open[id] != nil }

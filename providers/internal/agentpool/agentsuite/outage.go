@@ -3,6 +3,8 @@ package agentsuite
 import (
 	"fmt"
 	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -57,5 +59,65 @@ func (s suite) TestABacklogOfTokensIsClearedAlthoughItsListTakesMostOfTheDeadlin
 		}
 		w.Manage(runner.Pool{})
 		w.Await("the tokens to be deleted", 30*time.Minute, func() bool { return w.Server.Record().Tokens == 0 })
+	})
+}
+
+func (s suite) TestAPoolDrainsAfterItsAgentPoolIsDeleted(t *testing.T) {
+	s.inWorld(t, ServerConfig{}, func(w *World) {
+		m := w.Manage(runner.Pool{Min: 2})
+		w.Await("two idle agents", time.Minute, func() bool { return m.Pool().Count(runner.StateIdle) == 2 })
+		w.Server.DeleteAgentPool(infra)
+		w.DrainsClean(m)
+	})
+}
+
+func (s suite) TestAPoolRecoversOnceAgentsThatWereUnknownFinishTheirJobs(t *testing.T) {
+	for _, reusable := range []bool{false, true} {
+		s.inWorld(t, ServerConfig{}, func(w *World) {
+			var unknown atomic.Bool
+			w.Rewrite(func(_ *http.Request, _ http.Header, body string) string {
+				if unknown.Load() {
+					return strings.ReplaceAll(body, `"status":"busy"`, `"status":"unknown"`)
+				}
+				return body
+			})
+			m := w.Manage(runner.Pool{Reusable: reusable})
+			w.Queue(3, Run{PlanOnly: true, Duration: 7 * time.Minute})
+			w.Await("three busy agents", time.Minute, func() bool { return m.Pool().Count(runner.StateBusy) == 3 })
+			unknown.Store(true)
+			time.Sleep(5 * time.Minute)
+			unknown.Store(false)
+			w.AwaitRuns(5 * time.Minute)
+			time.Sleep(time.Minute)
+			assert.Equal(w, runner.HealthOK, m.Pool().Health, m.Pool().Reason)
+			w.DrainsClean(m)
+		})
+	}
+}
+
+func (s suite) TestARunOfUnknownStatusStopsHoldingAnAgentThatStaysIdle(t *testing.T) {
+	s.inWorld(t, ServerConfig{}, func(w *World) {
+		w.Queue(1, Run{Status: "pondering"})
+		m := w.Manage(runner.Pool{})
+		w.Await("an idle agent", time.Minute, func() bool { return m.Pool().Count(runner.StateIdle) == 1 })
+		time.Sleep(time.Hour)
+		assert.Empty(w, m.Pool().Runners)
+		assert.Zero(w, m.Pool().Waiting)
+		assert.Equal(w, 1, w.Calls("create_token"))
+		w.DrainsClean(m)
+	})
+}
+
+func (s suite) TestAJobNamesItsWorkspaceWhileItRunsAndWhenItsAgentIsKilled(t *testing.T) {
+	s.inWorld(t, ServerConfig{}, func(w *World) {
+		m := w.Manage(runner.Pool{})
+		w.Queue(1, Run{PlanOnly: true, Hold: true})
+		w.Await("a busy agent", time.Minute, func() bool { return m.Pool().Count(runner.StateBusy) == 1 })
+		time.Sleep(10 * time.Second)
+		busy := m.Pool().Runners[0]
+		assert.NotEmpty(w, busy.Job.Project)
+		assert.NotEmpty(w, busy.Job.URL)
+		w.Backend.Kill(busy.Name, nil)
+		assert.Equal(w, busy.Job.Project, w.AwaitFailure(m, 5*time.Minute).Job.Project)
 	})
 }

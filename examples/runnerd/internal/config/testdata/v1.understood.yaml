@@ -232,7 +232,7 @@ pools:
     backend:
       docker: {}
     runner:
-      image: scalr/agent:1.4.0
+      image: scalr/agent:1.15.0
     max: 5
   - name: tools
     provider:
