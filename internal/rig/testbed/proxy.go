@@ -2,9 +2,9 @@ package testbed
 
 import (
 	"context"
-	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -17,6 +17,8 @@ type Proxy struct {
 	mu   sync.Mutex
 	up   context.Context // Ends when the proxy is cut.
 	down context.CancelFunc
+	// era counts the hangs that have begun or ended, and so is odd during one.
+	era atomic.Int64
 }
 
 // NewProxy starts a proxy to address on network, which is "tcp" or "unix". It
@@ -51,10 +53,14 @@ func (p *Proxy) Cut() {
 	p.down()
 }
 
+// Hang silences every open connection for good, and each new one until [Proxy.Restore], as a lost route does.
+func (p *Proxy) Hang() { p.era.Or(1) }
+
 // Restore lets new connections through again.
 func (p *Proxy) Restore() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.era.Add(p.era.Load() % 2)
 	if p.up == nil || p.up.Err() != nil {
 		p.up, p.down = context.WithCancel(context.Background())
 	}
@@ -63,7 +69,7 @@ func (p *Proxy) Restore() {
 func (p *Proxy) relay(client net.Conn, network, address string) {
 	defer client.Close()
 	p.mu.Lock()
-	up := p.up
+	up, era := p.up, p.era.Load()
 	p.mu.Unlock()
 	server, err := new(net.Dialer).DialContext(up, network, address)
 	if err != nil {
@@ -72,15 +78,24 @@ func (p *Proxy) relay(client net.Conn, network, address string) {
 	defer server.Close()
 	defer context.AfterFunc(up, func() { _, _ = client.Close(), server.Close() })()
 	var sending sync.WaitGroup
-	sending.Go(func() { pass(server, client) })
-	pass(client, server)
+	sending.Go(func() { p.pass(server, client, era) })
+	p.pass(client, server, era)
 	sending.Wait()
 }
 
 // pass copies one direction, and then ends only that direction.
-func pass(to, from net.Conn) {
-	_, _ = io.Copy(to, from)
-	if half, ok := to.(interface{ CloseWrite() error }); ok {
+func (p *Proxy) pass(to, from net.Conn, era int64) {
+	hung := func() bool { return era%2 == 1 || p.era.Load() != era }
+	for chunk := make([]byte, 32<<10); ; {
+		n, err := from.Read(chunk)
+		if n > 0 && !hung() {
+			_, err = to.Write(chunk[:n])
+		}
+		if err != nil {
+			break
+		}
+	}
+	if half, ok := to.(interface{ CloseWrite() error }); ok && !hung() {
 		_ = half.CloseWrite()
 	}
 }

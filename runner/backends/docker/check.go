@@ -85,7 +85,7 @@ func (b abilities) Check(ctx context.Context, spec runner.Spec) []runner.Check {
 	if !passes("the Docker Engine answers", err) {
 		return checks
 	}
-	if _, known := b.config.freeBytes(e); known {
+	if _, _, known := b.config.freeBytes(e); known {
 		passes("the engine's disk has room", b.config.checkDisk(e))
 	}
 	if spec.Memory > 0 && !e.limitsMemory {
@@ -168,22 +168,27 @@ func (e *engine) checkNetwork(ctx context.Context, mode container.NetworkMode) e
 	return explain("find the network", err)
 }
 
-// freeBytes returns the free space of the engine's data directory, if this process can see it.
-func (c Config) freeBytes(e *engine) (free int64, known bool) {
+// freeBytes returns the fullest of the engine's data directories that this process can see, and its free space.
+func (c Config) freeBytes(e *engine) (fullest string, least int64, known bool) {
 	if c.remoteHost() != "" || c.MinFreeBytes < 0 {
-		return 0, false
+		return "", 0, false
 	}
-	return freeBytes(e.dataDir)
+	for _, dir := range e.dataDirs {
+		if free, seen := freeBytes(dir); seen && (!known || free < least) {
+			fullest, least, known = dir, free, true
+		}
+	}
+	return fullest, least, known
 }
 
 func (c Config) checkDisk(e *engine) error {
-	free, known := c.freeBytes(e)
+	dir, free, known := c.freeBytes(e)
 	if !known || free >= c.MinFreeBytes {
 		return nil
 	}
 	return failure(runner.ErrNoCapacity, runner.Diagnosis{
 		Cause:   runner.CauseDiskFull,
-		Message: fmt.Sprintf("%s has %d MiB free, and no runner is started under %d MiB", e.dataDir, free>>20, c.MinFreeBytes>>20),
+		Message: fmt.Sprintf("%s has %d MiB free, and no runner is started under %d MiB", dir, free>>20, c.MinFreeBytes>>20),
 		Hint:    "Free space on the engine's host, by removing unused images say; starts then resume.",
 	})
 }

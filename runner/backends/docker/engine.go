@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -16,13 +17,23 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
-const minAPIVersion = "1.41"
+const (
+	minAPIVersion = "1.41"
+	// systemContainerdDir is containerd's default. The engine does not say where its data is.
+	systemContainerdDir = "/var/lib/containerd"
+)
 
 // engine is a client that has reached its engine, and what that said of itself.
 type engine struct {
 	client.APIClient
-	name, architecture, dataDir string
-	limitsMemory                bool
+	name, architecture string
+	// dataDirs may hold its images and containers.
+	dataDirs []string
+	// manyPlatforms says that one tag can name an image for each platform, as in containerd's store.
+	limitsMemory, manyPlatforms bool
+
+	link link
+	dirs imageDirs
 }
 
 // dialer reaches the engine at the first call that needs it.
@@ -83,6 +94,8 @@ func (d *dialer) close() error {
 }
 
 func greet(ctx context.Context, api client.APIClient) (*engine, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*pingTimeout) // Every call waits for this one.
+	defer cancel()
 	ping, err := api.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true})
 	if ping.APIVersion != "" && versions.LessThan(ping.APIVersion, minAPIVersion) {
 		return nil, failure(runner.ErrInvalid, runner.Diagnosis{
@@ -105,10 +118,16 @@ func greet(ctx context.Context, api client.APIClient) (*engine, error) {
 			Hint: "Use an engine that runs Linux containers.",
 		})
 	}
-	return &engine{
+	e := &engine{
 		APIClient: api, name: info.Name, architecture: imageArchitecture(info.Architecture),
-		dataDir: info.DockerRootDir, limitsMemory: info.MemoryLimit,
-	}, nil
+		dataDirs: []string{info.DockerRootDir}, limitsMemory: info.MemoryLimit,
+		manyPlatforms: slices.Contains(info.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"}),
+	}
+	// A containerd that the engine started itself keeps its data under the engine's.
+	if e.manyPlatforms && (info.Containerd == nil || strings.HasSuffix(info.Containerd.Address, "run/containerd/containerd.sock")) {
+		e.dataDirs = append(e.dataDirs, systemContainerdDir)
+	}
+	return e, nil
 }
 
 // imageArchitecture turns a kernel's name for an architecture into an image's.

@@ -70,12 +70,20 @@ func (s *step) destination(e entry) string {
 	return best
 }
 
-// furnish writes the files of a created container. That takes one call, or none.
+// furnish writes the files of a created container.
 func (e *engine) furnish(ctx context.Context, s *step) error {
 	entries, err := s.entries()
 	if err != nil {
 		return invalid(err)
 	}
+	if err := e.write(ctx, s, entries); err != nil {
+		return err
+	}
+	return e.openParents(ctx, s, entries)
+}
+
+// write takes one call, or none; with a read-only root, one for each volume.
+func (e *engine) write(ctx context.Context, s *step, entries []entry) error {
 	batches := map[string][]entry{}
 	for _, item := range entries {
 		dir := s.destination(item)

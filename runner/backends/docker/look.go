@@ -41,10 +41,10 @@ func (g group) fingerprint() string {
 // List implements [runner.Backend]. It takes two calls, and one more for each
 // instance that has changed or does not run.
 func (b *Backend) List(ctx context.Context, owner runner.Owner) ([]runner.Instance, error) {
-	e, err := b.dialer.engine(ctx)
-	if err != nil {
-		return nil, err
-	}
+	return call(ctx, b, func(ctx context.Context, e *engine) ([]runner.Instance, error) { return b.list(ctx, e, owner) })
+}
+
+func (b *Backend) list(ctx context.Context, e *engine, owner runner.Owner) ([]runner.Instance, error) {
 	all := runner.Ref{Owner: owner}
 	pending := b.pending(all)
 	volumes, err := e.volumes(ctx, all)
@@ -111,10 +111,10 @@ func (b *Backend) observeAll(ctx context.Context, e *engine, owner runner.Owner,
 // Lookup implements [runner.Backend]. For a running instance it samples the
 // memory used, which the engine can take a second over.
 func (b *Backend) Lookup(ctx context.Context, ref runner.Ref) (runner.Instance, error) {
-	e, err := b.dialer.engine(ctx)
-	if err != nil {
-		return runner.Instance{}, err
-	}
+	return call(ctx, b, func(ctx context.Context, e *engine) (runner.Instance, error) { return b.lookup(ctx, e, ref) })
+}
+
+func (b *Backend) lookup(ctx context.Context, e *engine, ref runner.Ref) (runner.Instance, error) {
 	instance, g, err := b.look(ctx, e, ref)
 	switch {
 	case err != nil:

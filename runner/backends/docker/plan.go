@@ -33,8 +33,8 @@ type step struct {
 	// request is what the engine is asked to create, under objectName.
 	request    Container
 	objectName string
-	// architecture is the image's, and id the container's, once they are known.
-	architecture, id string
+	// architecture and imageID are the image's, and id the container's, once they are known.
+	architecture, imageID, id string
 }
 
 // plan translates spec into containers, in the order in which they start.
@@ -104,7 +104,11 @@ func (s *step) translate(c Config, spec runner.Spec) error {
 		host.Init = new(true)
 	}
 	if host.LogConfig.Type == "" && len(host.LogConfig.Config) == 0 {
-		host.LogConfig = container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "16m", "max-file": "2"}}
+		size := "16m"
+		if spec.Labels.Job != "" { // Its output may be that job's result.
+			size = "256m"
+		}
+		host.LogConfig = container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": size, "max-file": "2"}}
 	}
 	host.Privileged = host.Privileged || s.Privileged
 	if s.CPU > 0 {

@@ -41,7 +41,7 @@ type pull struct {
 
 // localImage is an image that the engine has.
 type localImage struct {
-	architecture string
+	id, architecture string
 	// moves says that its registry may come to have another under its name.
 	moves bool
 }
@@ -114,7 +114,7 @@ func (ps *pulls) end(image string, p *pull) {
 func (b *Backend) obtain(ctx context.Context, e *engine, image string, progress func(string)) (localImage, error) {
 	return b.pulls.share(ctx, image, progress, func(ctx context.Context, progress func(string)) (localImage, error) {
 		if b.config.PullPolicy != PullAlways {
-			found, err := b.config.present(ctx, e, image)
+			found, err := b.config.present(ctx, e, image, false)
 			if lacking := errors.Is(err, runner.ErrInvalid); !lacking || b.config.PullPolicy == PullNever {
 				return found, err
 			}
@@ -123,13 +123,21 @@ func (b *Backend) obtain(ctx context.Context, e *engine, image string, progress 
 			return localImage{}, err
 		}
 		b.refresher.pulled(image)
-		return b.config.present(ctx, e, image)
+		return b.config.present(ctx, e, image, true)
 	})
 }
 
 // present describes an image that the engine has for the chosen platform.
-func (c Config) present(ctx context.Context, e *engine, image string) (localImage, error) {
+func (c Config) present(ctx context.Context, e *engine, image string, justPulled bool) (localImage, error) {
 	found, err := e.ImageInspect(ctx, image)
+	// Unless it is asked for another, such an engine describes the image of its own platform.
+	if want := c.platform(); err == nil && want != nil && found.Architecture != want.Architecture && e.manyPlatforms {
+		if other, err := e.ImageInspect(ctx, image, client.ImageInspectWithPlatform(want)); err == nil && other.Architecture == want.Architecture {
+			found = other
+		} else if justPulled { // Before API 1.49 it cannot be asked.
+			found.Architecture = want.Architecture
+		}
+	}
 	if errdefs.IsNotFound(err) {
 		return localImage{}, amend(explain("find the image", err), func(d *runner.Diagnosis) {
 			d.Cause, d.Hint = runner.CauseImagePull, "Load the image into the engine, or choose a pull policy that pulls it."
@@ -146,7 +154,7 @@ func (c Config) present(ctx context.Context, e *engine, image string) (localImag
 			Facts:   runner.Facts{Image: image, ImageArchitecture: found.Architecture, Host: e.name, HostArchitecture: e.architecture},
 		})
 	}
-	return localImage{architecture: found.Architecture, moves: canMove(image, found.RepoDigests)}, nil
+	return localImage{id: found.ID, architecture: found.Architecture, moves: canMove(image, found.RepoDigests)}, nil
 }
 
 func (c Config) pull(ctx context.Context, e *engine, image string, progress func(string)) error {

@@ -120,10 +120,12 @@ func (b *Backend) launch(ctx context.Context, spec runner.Spec, progress func(st
 	if err != nil {
 		return runner.Instance{}, err
 	}
-	e, err := b.dialer.engine(ctx)
-	if err != nil {
-		return runner.Instance{}, err
-	}
+	return call(ctx, b, func(ctx context.Context, e *engine) (runner.Instance, error) {
+		return b.launchOn(ctx, e, spec, steps, progress)
+	})
+}
+
+func (b *Backend) launchOn(ctx context.Context, e *engine, spec runner.Spec, steps []*step, progress func(string)) (runner.Instance, error) {
 	if earlier, err := b.resume(ctx, e, spec.Ref); err != nil || earlier.Phase != runner.PhaseGone {
 		return earlier, err
 	}
@@ -170,7 +172,7 @@ func (b *Backend) prepare(ctx context.Context, e *engine, spec runner.Spec, step
 	for _, s := range steps {
 		images.Go(func() error {
 			found, err := b.obtain(imagesCtx, e, s.request.Config.Image, progress)
-			s.architecture = found.architecture
+			s.architecture, s.imageID = found.architecture, found.id
 			b.keepFresh(ctx, e, s.request.Config.Image, found, progress)
 			return err
 		})

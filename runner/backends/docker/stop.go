@@ -17,10 +17,10 @@ func (b *Backend) Stop(ctx context.Context, ref runner.Ref, opts runner.StopOpti
 	if err := b.interrupt(ctx, ref); err != nil {
 		return err
 	}
-	e, err := b.dialer.engine(ctx)
-	if err != nil {
-		return err
-	}
+	return b.do(ctx, func(ctx context.Context, e *engine) error { return e.stop(ctx, ref, opts) })
+}
+
+func (e *engine) stop(ctx context.Context, ref runner.Ref, opts runner.StopOptions) error {
 	g, err := e.group(ctx, ref)
 	if err != nil || len(g.parts) == 0 {
 		return err
@@ -54,11 +54,7 @@ func (b *Backend) Remove(ctx context.Context, ref runner.Ref) error {
 	if err := b.interrupt(ctx, ref); err != nil {
 		return err
 	}
-	e, err := b.dialer.engine(ctx)
-	if err != nil {
-		return err
-	}
-	return e.remove(ctx, ref)
+	return b.do(ctx, func(ctx context.Context, e *engine) error { return e.remove(ctx, ref) })
 }
 
 func (e *engine) remove(ctx context.Context, ref runner.Ref) error {

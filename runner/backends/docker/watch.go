@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/moby/moby/api/types/events"
@@ -30,8 +31,8 @@ func (b abilities) Watch(ctx context.Context, owner runner.Owner, report func(ru
 	}
 	var looks sync.WaitGroup
 	defer looks.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, leave := e.link.join(ctx, e, &e.link.streams)
+	defer leave()
 	filters := filter(runner.Ref{Owner: owner}).Add("type", string(events.ContainerEventType))
 	for _, action := range []events.Action{events.ActionStart, events.ActionOOM, events.ActionRename, events.ActionDie, events.ActionDestroy} {
 		filters.Add("event", string(action))
@@ -52,10 +53,10 @@ func (b abilities) Watch(ctx context.Context, owner runner.Owner, report func(ru
 	for {
 		select {
 		case err := <-stream.Err:
-			if ctx.Err() != nil {
+			if ctx.Err() != nil && !errors.Is(context.Cause(ctx), errLinkLost) {
 				return nil
 			}
-			return explain("follow the engine's events", err)
+			return blameLink(ctx, explain("follow the engine's events", err))
 		case event := <-stream.Messages:
 			if ref, queued := b.note(w, event); queued {
 				looks.Go(func() {

@@ -1,0 +1,89 @@
+package docker_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync/atomic"
+	"testing"
+
+	"github.com/moby/moby/client"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/internal/rig/testbed"
+	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/backends/docker"
+)
+
+func TestARunnerThatIsNotRootCanWriteAboveItsVolumesAndFiles(t *testing.T) {
+	b := newBench(t)
+	backend := newBackend(t, docker.Config{})
+	template := runner.Template{
+		Image:   b.image(testbed.Image{User: "1001", Dirs: []string{"/home/ci"}, Files: map[string][]byte{"/etc/passwd": nil}}),
+		Volumes: []runner.Volume{{Name: "go", Path: "/home/ci/.cache/go/build"}, {Name: "work", Path: "/work"}},
+		Files:   []runner.File{{Path: "/home/ci/.docker/config.json"}, {Path: "/work/deep/file"}, {Path: "/etc/setting"}},
+		Command: sh(`for dir in /home/ci/.cache /home/ci/.cache/go /home/ci/.docker /work/deep /etc /home; do [ -w $dir ] || echo $dir; done`),
+	}
+	for range 2 {
+		assert.Equal(t, "/etc\n/home\n", b.output(backend, template), "only the image's own directories stay closed")
+	}
+}
+
+func TestAStartEndsSoonIfItsLinkHangsAndTheNextOneWorks(t *testing.T) {
+	b := newBench(t)
+	proxy, config := b.proxy()
+	backend, image := newBackend(t, config), b.image(testbed.Image{})
+	spec := b.spec(backend, runner.Template{Image: image, Command: sh("echo ran")})
+	_, err := backend.List(b.ctx(), b.owner)
+	require.NoError(t, err)
+
+	proxy.Hang()
+	_, err = backend.Start(b.ctx(), spec)
+	proxy.Restore()
+	require.ErrorIs(t, err, runner.ErrTemporary)
+	assert.Equal(t, runner.CauseUnreachable, runner.Diagnose(err).Cause)
+	_, err = backend.Start(b.ctx(), spec)
+	require.NoError(t, err)
+}
+
+// twoPlatforms makes an engine seem to have containerd's image store, and each tag for a second platform too, which it describes first.
+type twoPlatforms struct {
+	client.APIClient
+	tooOldToAsk bool
+	pulls       atomic.Int32
+}
+
+func (e *twoPlatforms) Info(ctx context.Context, options client.InfoOptions) (client.SystemInfoResult, error) {
+	result, err := e.APIClient.Info(ctx, options)
+	result.Info.DriverStatus = [][2]string{{"driver-type", "io.containerd.snapshotter.v1"}}
+	return result, err
+}
+
+func (e *twoPlatforms) ImageInspect(ctx context.Context, image string, options ...client.ImageInspectOption) (client.ImageInspectResult, error) {
+	result, err := e.APIClient.ImageInspect(ctx, image)
+	if len(options) == 0 {
+		result.Architecture = testbed.ForeignArchitecture()
+	} else if e.tooOldToAsk {
+		err = errors.New(`"platform" requires API version 1.49`)
+	}
+	return result, err
+}
+
+func (e *twoPlatforms) ImagePull(ctx context.Context, image string, options client.ImagePullOptions) (client.ImagePullResponse, error) {
+	e.pulls.Add(1)
+	return e.APIClient.ImagePull(ctx, image, options)
+}
+
+func TestAPlatformStartsThoughTheStoreDescribesAnotherOfItsTag(t *testing.T) {
+	b := newBench(t)
+	for tooOld, pulls := range map[bool]int32{false: 1, true: 2} {
+		engine := &twoPlatforms{APIClient: b.api, tooOldToAsk: tooOld}
+		backend := newBackend(t, docker.Config{Client: engine, Platform: "linux/" + runtime.GOARCH})
+		template := runner.Template{Image: b.image(testbed.Image{}), Command: sh("echo ran")}
+		for range 2 {
+			assert.Equal(t, "ran\n", b.output(backend, template))
+		}
+		assert.Equal(t, pulls, engine.pulls.Load())
+	}
+}
