@@ -34,6 +34,16 @@ type BackendSuite struct {
 	Timeout time.Duration
 	// Synctest runs each subtest, with its call of New, in a [testing/synctest] bubble.
 	Synctest bool
+
+	// Each field below adds a demand, which a backend for real jobs should meet.
+
+	// VolumePath is a path that the backend takes for a volume. A runner works there,
+	// with mkdir, ln and chmod, and leaves what is hard to delete. Give Runner a user that is not root.
+	VolumePath string
+	// LargeOutput has a runner write 4 MB while nothing reads its log.
+	LargeOutput bool
+	// Unreachable returns a Backend whose engine does not answer. It must not seem to be empty.
+	Unreachable func(t *testing.T) runner.Backend
 }
 
 // TestBackend checks the contract of [runner.Backend], and of each optional
@@ -67,6 +77,10 @@ func TestBackend(t *testing.T, suite BackendSuite) {
 		{"WatchReportsChanges", (*backendTrial).watches},
 		{"CheckPassesAndLeavesNothing", (*backendTrial).checks},
 		{"ValidatorAcceptsWhatRuns", (*backendTrial).validates},
+		{"RecordsAFailureWithNoInstance", (*backendTrial).recordsFailure},
+		{"FreesWhateverAJobLeaves", (*backendTrial).untidyJob},
+		{"LosesNoOutputSilently", (*backendTrial).largeOutput},
+		{"IsNotEmptyWhileUnreachable", (*backendTrial).unreachable},
 	} {
 		runTrial(t, test.name, suite.Timeout, suite.Synctest, func(t trial) {
 			first, second := suite.New(t.T)

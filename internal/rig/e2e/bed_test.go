@@ -18,6 +18,7 @@ import (
 	"github.com/moby/moby/client"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
 
 	"github.com/runnerkit/runnerkit/internal/rig/testbed"
 	"github.com/runnerkit/runnerkit/internal/rig/testbed/kubetest"
@@ -88,9 +89,16 @@ func (s site) newBackend() (runner.Backend, error) {
 	case onDocker:
 		return docker.New(docker.Config{})
 	case onKubernetes:
-		return kubernetes.New(kubernetes.Config{Kubeconfig: s.Kubeconfig})
+		return restrictedBackend(kubernetes.Config{Kubeconfig: s.Kubeconfig})
 	}
 	return process.New(process.Config{Dir: filepath.Join(s.Dir, "runners"), Install: filepath.Join(s.Dir, "install")})
+}
+
+func restrictedBackend(config kubernetes.Config) (runner.Backend, error) {
+	if err := yaml.UnmarshalStrict([]byte(kubetest.RestrictedPod), &config.PodTemplate); err != nil {
+		return nil, err
+	}
+	return kubernetes.New(config)
 }
 
 // bed is one test's share of one backend.
@@ -131,9 +139,10 @@ func newBed(t testing.TB, kind string) *bed {
 		b.backend, err = b.newBackend()
 	case onKubernetes:
 		b.namespace = kubetest.New(t)
+		b.namespace.Restrict(t)
 		b.Kubeconfig = b.namespace.Kubeconfig(t)
 		b.Image = standInImage(t)
-		b.backend, err = kubernetes.New(b.namespace.Config())
+		b.backend, err = restrictedBackend(b.namespace.Config())
 	}
 	require.NoError(t, err)
 	t.Cleanup(b.clear)
@@ -144,6 +153,9 @@ func newBed(t testing.TB, kind string) *bed {
 func (b *bed) clear() {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
+	if b.Kind == onProcess {
+		_ = os.Chown(filepath.Join(b.Dir, "runners"), os.Geteuid(), os.Getegid()) // After [bed.dropRoot].
+	}
 	instances, err := b.backend.List(ctx, b.owner())
 	assert.NoError(b.t, err)
 	for _, instance := range instances {

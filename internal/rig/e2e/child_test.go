@@ -66,6 +66,7 @@ func (b *bed) spawn(r recipe) *child {
 	answers, err := c.cmd.StdoutPipe()
 	require.NoError(b.t, err)
 	c.answers = json.NewDecoder(answers)
+	b.dropRoot(c.cmd)
 	require.NoError(b.t, c.cmd.Start())
 	b.t.Cleanup(c.kill)
 	return c

@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/runnerkit/runnerkit/internal/rig/testbed/kubetest"
 	"github.com/runnerkit/runnerkit/providers/github/githubtest"
 	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
 	"github.com/runnerkit/runnerkit/providers/terraform/terraformtest"
@@ -32,7 +33,7 @@ func backendConfig(s site, dockerHost string) string {
 	case onDocker:
 		return fmt.Sprintf("docker: {host: %q}", dockerHost)
 	case onKubernetes:
-		return fmt.Sprintf("kubernetes: {kubeconfig: %q}", s.Kubeconfig)
+		return fmt.Sprintf("kubernetes: {kubeconfig: %q, podTemplate: %s}", s.Kubeconfig, kubetest.RestrictedPod)
 	}
 	return fmt.Sprintf("process: {dir: %q, install: %q}", filepath.Join(s.Dir, "runners"), filepath.Join(s.Dir, "install"))
 }
@@ -43,6 +44,8 @@ type daemon struct {
 	program, config, log string
 	client               http.Client
 
+	// bed, if set, keeps it from being root on the process backend.
+	bed *bed
 	cmd *exec.Cmd
 	// exited is closed once cmd has ended.
 	exited chan struct{}
@@ -83,6 +86,9 @@ func (d *daemon) start() {
 	cmd.Env = append(os.Environ(),
 		"GITHUB_TOKEN="+githubtest.DefaultToken, "TERRAFORM_TOKEN="+terraformtest.DefaultToken, "SCALR_TOKEN="+scalrtest.DefaultToken)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if d.bed != nil {
+		d.bed.dropRoot(cmd, filepath.Dir(d.config))
+	}
 	require.NoError(d.t, cmd.Start())
 	d.cmd, d.exited, d.address = cmd, exited, ""
 	go func() {

@@ -62,6 +62,7 @@ func (b *bed) unprivilegedBackend() (runner.Backend, error) {
 			return nil
 		}})
 	}
+	b.namespace.Relax(b.t)
 	config := b.namespace.Config()
 	config.Customize = func(_ context.Context, _ runner.Spec, pod *corev1.Pod) error {
 		daemon := &pod.Spec.InitContainers[slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == "docker" })]

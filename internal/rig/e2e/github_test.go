@@ -145,6 +145,7 @@ func TestGitHubJobsOutliveAKilledManager(t *testing.T) {
 
 func TestGitHubPoolNamesAnInvalidPodTemplateAndRecovers(t *testing.T) {
 	onGitHub(t, func(t *testing.T, g githubBed) {
+		g.namespace.Relax(t)
 		withSpec := func(spec corev1.PodSpec) runner.Pool {
 			config, pool := g.namespace.Config(), g.pool
 			config.PodTemplate.Spec = spec
@@ -194,6 +195,9 @@ func TestGitHubPoolNamesAnInvalidPodTemplateAndRecovers(t *testing.T) {
 
 // stickNext makes the pool's next runner one that never connects, and returns a function that waits for its name.
 func (g githubBed) stickNext(pool *runner.Pool) (name func() string) {
+	if g.Kind == onKubernetes {
+		g.namespace.Relax(g.t) // Or the pod would be refused for its size, and not left waiting.
+	}
 	var stuck atomic.Pointer[string]
 	pool.Prepare = func(_ context.Context, spec runner.Spec) (runner.Template, error) {
 		switch {

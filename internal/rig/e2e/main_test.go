@@ -69,6 +69,7 @@ func build(t testing.TB, pkg string) string {
 		dir, err := os.MkdirTemp("", "runnerkit-e2e")
 		require.NoError(t, err)
 		lasting{t}.Cleanup(func() { _ = os.RemoveAll(dir) })
+		require.NoError(t, os.Chmod(dir, 0o755))
 		path := filepath.Join(dir, filepath.Base(pkg))
 		cmd := exec.Command("go", "build", "-buildvcs=false", "-race=false", "-ldflags=-s -w", "-o", path, pkg)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")

@@ -41,16 +41,16 @@ func TestRealRunnerRunsAJobUnderTheDaemon(t *testing.T) {
 			case "process":
 				backend = fmt.Sprintf("process: {dir: %q, install: %q}", filepath.Join(g.Dir, "runners"), release)
 				if uid = fmt.Sprint(os.Geteuid()); uid == "0" {
-					template = `env: {RUNNER_ALLOW_RUNASROOT: "1"}`
+					uid = fmt.Sprint(nobody)
 				}
 			case "user":
 				if os.Geteuid() != 0 {
 					t.Skip("needs root")
 				}
-				nobody, err := user.Lookup("nobody")
+				account, err := user.Lookup("nobody")
 				require.NoError(t, err)
 				require.NoError(t, os.Chmod(filepath.Dir(g.Dir), 0o755))
-				backend, uid = fmt.Sprintf("process: {dir: %q, install: %q, user: nobody}", filepath.Join(g.Dir, "runners"), release), nobody.Uid
+				backend, uid = fmt.Sprintf("process: {dir: %q, install: %q, user: nobody}", filepath.Join(g.Dir, "runners"), release), account.Uid
 			default:
 				template = fmt.Sprintf("image: %q", realImage(t))
 			}
@@ -64,6 +64,9 @@ pools:
     backend: {%s}
     runner: {%s}
 `, g.Manager, poolName, g.URL+"/acme", backend, template))
+			if name != "user" {
+				d.bed = g.bed
+			}
 			d.start()
 
 			id := g.queue(1, githubtest.Job{Steps: []string{

@@ -115,6 +115,7 @@ func newSoak(b *bed) *soak {
 		s.lanes, pools = append(s.lanes, l), append(pools, pool)
 	}
 	s.daemon = newDaemon(b.t, s.config(pools))
+	s.daemon.bed = b
 	return s
 }
 

@@ -15,6 +15,12 @@ func TestConformance(t *testing.T) {
 		New: func(t *testing.T) (first, second runner.Backend) {
 			return newBackend(t, docker.Config{}), newBackend(t, docker.Config{})
 		},
-		Runner: runner.Template{Image: b.image(testbed.Image{User: "1001"})},
+		Runner:     runner.Template{Image: b.image(testbed.Image{User: "1001"})},
+		VolumePath: "/work", LargeOutput: true,
+		Unreachable: func(t *testing.T) runner.Backend {
+			proxy, config := b.proxy()
+			proxy.Hang()
+			return newBackend(t, config)
+		},
 	})
 }

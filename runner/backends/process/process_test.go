@@ -25,7 +25,7 @@ import (
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	runnertest.TestBackend(t, runnertest.BackendSuite{New: func(t *testing.T) (first, second runner.Backend) {
+	runnertest.TestBackend(t, runnertest.BackendSuite{VolumePath: "volume", LargeOutput: true, New: func(t *testing.T) (first, second runner.Backend) {
 		h := newHost(t, process.Config{})
 		return h.Backend, newHost(t, process.Config{Dir: h.dir}).Backend
 	}})

@@ -101,9 +101,9 @@ func (n *Namespace) StorageClass(t testing.TB) *string {
 	return &n.Name
 }
 
-// RestrictedPod is the least pod template that [Namespace.Restrict] admits, for an image whose user is not root.
-const RestrictedPod = `{spec: {securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}},
-  containers: [{name: runner, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}`
+// RestrictedPod is the least pod template that [Namespace.Restrict] admits, in YAML.
+const RestrictedPod = `{spec: {securityContext: {runAsNonRoot: true, runAsUser: 1001, seccompProfile: {type: RuntimeDefault}}, ` +
+	`containers: [{name: runner, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}`
 
 // Restrict makes the namespace a production one: with the Pod Security level restricted, a quota and a LimitRange.
 func (n *Namespace) Restrict(t testing.TB) {
@@ -117,9 +117,22 @@ func (n *Namespace) Restrict(t testing.TB) {
 		var quota corev1.ResourceQuota
 		assert.NoError(t, n.Do(http.MethodGet, "resourcequotas/quota", "", &quota))
 		assert.Len(t, quota.Status.Used, len(quota.Spec.Hard), "the quota is counted")
-		err := n.Do(http.MethodPost, "pods?dryRun=All", "{metadata: {name: plain}, spec: {containers: [{name: a, image: unused}]}}", nil)
-		assert.ErrorContains(t, err, "violates PodSecurity")
+		assert.ErrorContains(t, n.tryPod("1"), "violates PodSecurity")
 	}, patience, 100*time.Millisecond)
+}
+
+// Relax undoes [Namespace.Restrict].
+func (n *Namespace) Relax(t testing.TB) {
+	t.Helper()
+	n.Must(t, http.MethodPatch, "/api/v1/namespaces/"+n.Name, "metadata: {labels: {pod-security.kubernetes.io/enforce: privileged}}", nil)
+	n.Must(t, http.MethodDelete, "limitranges/defaults", "", nil)
+	n.Must(t, http.MethodDelete, "resourcequotas/quota", "", nil)
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.NoError(t, n.tryPod("1000")) }, patience, 100*time.Millisecond)
+}
+
+func (n *Namespace) tryPod(cpu string) error {
+	return n.Do(http.MethodPost, "pods?dryRun=All",
+		"{metadata: {name: trial}, spec: {containers: [{name: a, image: unused, resources: {requests: {cpu: "+cpu+"}}}]}}", nil)
 }
 
 // Config returns the settings of a backend that runs here, under the Role.
