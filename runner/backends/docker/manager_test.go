@@ -136,12 +136,19 @@ func (m *managed) busy() runner.Ref {
 	m.await("a registration", func() bool { return len(m.service.asked()) > 0 })
 	ref := runner.Ref{Owner: m.owner, Name: m.service.asked()[0]}
 	m.until(m.backend, ref, func(i runner.Instance) bool { return i.Phase == runner.PhaseRunning })
-	m.service.mu.Lock()
-	m.service.presences[ref.Name] = runner.PresenceBusy
-	m.service.mu.Unlock()
-	m.service.news <- runner.ProviderNews{Registrations: []runner.Registration{{Name: ref.Name, Presence: runner.PresenceBusy}}}
+	m.list(ref.Name, runner.PresenceBusy)
 	m.await("the runner to be busy", func() bool { return m.status().Count(runner.StateBusy) == 1 })
 	return ref
+}
+
+// list has the service show a runner so, unless it was retired.
+func (m *managed) list(name string, presence runner.Presence) {
+	m.service.mu.Lock()
+	if _, listed := m.service.presences[name]; listed {
+		m.service.presences[name] = presence
+	}
+	m.service.mu.Unlock()
+	m.service.news <- runner.ProviderNews{Registrations: []runner.Registration{{Name: name, Presence: presence}}}
 }
 
 // failure waits for that of the first runner, or of its job.
@@ -189,6 +196,7 @@ func TestContainerDeletedFromOutsideHasVanished(t *testing.T) {
 	_, err := b.api.ContainerRemove(b.ctx(), m.busy().Name, client.ContainerRemoveOptions{Force: true})
 	require.NoError(t, err)
 	assert.Equal(t, runner.CauseVanished, m.failure().Cause)
+	m.list(m.failure().Runner, runner.PresenceOffline) // Until then, a runner whose exit was not seen may live.
 	m.recovers()
 }
 
