@@ -101,6 +101,16 @@ func doctorName(daemon string) string {
 }
 
 func examine(ctx context.Context, r *report, setup *config.Setup, pool runner.Pool, boot bool) {
+	if len(pool.Backends) > 1 {
+		// Each gets a trial of its own, or a faulty one would be passed over.
+		for _, backend := range pool.Backends {
+			r.say(pool.Name, "backend "+oneLine(backend.Name)+":")
+			only := pool
+			only.Backends = []runner.PoolBackend{backend}
+			examine(ctx, r, setup, only, boot)
+		}
+		return
+	}
 	t, err := newTrial(setup, pool, r)
 	if err != nil {
 		r.add(runner.Check{Pool: pool.Name, Name: "the pool can be set up", Problem: runner.Diagnose(err)})

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -40,7 +41,23 @@ func printStatus(w io.Writer, status daemonStatus) error {
 			p.Count(runner.StateBusy), p.Count(runner.StateIdle), p.Count(runner.StateRegistering)+p.Count(runner.StateStarting),
 			p.Desired, p.Max, oneLine(p.Reason))
 	}
+	printBackends(table, status.Pools)
 	return table.Flush()
+}
+
+// printBackends adds a table for the pools that have several backends.
+func printBackends(table io.Writer, pools []runner.PoolStatus) {
+	heading := "\nPOOL\tBACKEND\tRUNNERS\tSTATE\n"
+	for _, p := range pools {
+		for _, b := range p.Backends {
+			state := cmp.Or(b.Reason, "it takes runners")
+			if b.Problem != nil {
+				state = b.Problem.Message
+			}
+			fmt.Fprintf(table, "%s%s\t%s\t%d\t%s\n", heading, oneLine(p.Name), oneLine(b.Name), b.Runners, oneLine(state))
+			heading = ""
+		}
+	}
 }
 
 func describeHealth(p runner.PoolStatus) string {

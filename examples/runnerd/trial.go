@@ -42,7 +42,7 @@ func newTrial(setup *config.Setup, pool runner.Pool, r *report) (t *trial, err e
 		t.dispatcher, t.provider.local = setup.Dispatcher, true
 	}
 	t.pool = runner.Pool{
-		Name: pool.Name, Provider: t.provider, Backend: pool.Backend, Runner: pool.Runner, Reusable: pool.Reusable,
+		Name: pool.Name, Provider: t.provider, Backend: pool.Backend, Backends: pool.Backends, Runner: pool.Runner, Reusable: pool.Reusable,
 		Max: trialMax, Scaler: t.provider, Metadata: pool.Metadata, Rules: pool.Rules,
 		StartTimeout: cmp.Or(pool.StartTimeout, 5*time.Minute), StopGrace: pool.StopGrace,
 	}

@@ -31,6 +31,9 @@ type Setup struct {
 	// Authorities issue the certificates of leased runners, by pool.
 	Authorities map[string]*Authority
 
+	// Forecasts are the scalers of the pools that have one, by pool.
+	Forecasts map[string]*PrimedForecast
+
 	// made holds the clients, providers and backends, by their settings.
 	made map[string]any
 }
@@ -82,7 +85,7 @@ type claim struct{ key, settings string }
 
 func newBuilder(r *report, previous *Setup, logger *slog.Logger) *builder {
 	b := &builder{report: r, logger: logger, claims: map[string]claim{}, result: &Setup{
-		File: r.file, Webhooks: map[string]Route{}, Authorities: map[string]*Authority{}, made: map[string]any{},
+		File: r.file, Webhooks: map[string]Route{}, Authorities: map[string]*Authority{}, Forecasts: map[string]*PrimedForecast{}, made: map[string]any{},
 	}}
 	if previous != nil {
 		b.previous = previous.made
@@ -129,7 +132,7 @@ func (b *builder) setup() *Setup {
 	}
 	for _, budget := range f.Budgets {
 		config.Budgets = append(config.Budgets, runner.Budget{
-			Name: budget.Name, Runners: budget.Runners, CPU: float64(budget.CPU), Memory: int64(budget.Memory),
+			Name: budget.Name, Parent: budget.Parent, Runners: budget.Runners, CPU: float64(budget.CPU), Memory: int64(budget.Memory),
 		})
 	}
 	if f.Pools == nil {
@@ -153,7 +156,7 @@ func (b *builder) checkName(key, name string) {
 func (b *builder) pool(key string, p Pool) runner.Pool {
 	b.checkName(key+".name", p.Name)
 	pool := runner.Pool{
-		Name: p.Name, Provider: b.provider(key+".provider", p), Backend: b.backend(key+".backend", p),
+		Name: p.Name, Provider: b.provider(key+".provider", p), FallbackAfter: time.Duration(p.FallbackAfter), Rollback: p.Rollback,
 		Runner: b.template(key+".runner", p), Min: p.Min, Max: p.Max, Scaler: b.scaler(key, p), Reusable: p.Reusable,
 		StartTimeout: time.Duration(p.StartTimeout), IdleTimeout: time.Duration(noneIfZero(p.IdleTimeout)),
 		JobTimeout: time.Duration(p.JobTimeout), MaxAge: time.Duration(p.MaxAge),
@@ -164,9 +167,7 @@ func (b *builder) pool(key string, p Pool) runner.Pool {
 		b.spoil(key + ".provider")
 		b.spoil(key + ".reusable")
 	}
-	if pool.Backend == nil {
-		b.spoil(key + ".backend")
-	}
+	pool.Backend, pool.Backends = b.backends(key, p)
 	for i, rule := range p.Rules {
 		pattern, err := regexp.Compile(rule.Pattern)
 		if err != nil {
@@ -190,6 +191,11 @@ func (b *builder) scaler(key string, p Pool) scaling.Scaler {
 	scaler := scaling.Demand()
 	if p.Utilization != nil {
 		scaler = scaling.Utilization(*p.Utilization)
+	}
+	if p.Forecast != nil {
+		if scaler = b.forecast(p); p.Utilization != nil {
+			b.addf(key+".forecast", "excludes utilization: keep one")
+		}
 	}
 	if p.Spare != 0 {
 		scaler = scaling.AddSpare(scaler, p.Spare)
@@ -219,7 +225,7 @@ func (b *builder) explainManager(err error) {
 	for i, pool := range b.result.Manager.Pools {
 		field := item("Pools", i)
 		for from, to := range (renames{
-			"Scaler": "", "Scaler.DelayDown": ".scaleDownDelay", "Scaler.Zone": ".schedule.zone",
+			"Scaler": "", "Scaler.Warm": ".forecast.warm", "Scaler.DelayDown": ".scaleDownDelay", "Scaler.Zone": ".schedule.zone",
 			"Scaler.Windows": ".schedule.windows", "Runner.Network.CACerts": ".runner.network.caFile",
 		}) {
 			names[field+"."+from] = field + to

@@ -14,8 +14,38 @@ import (
 	"github.com/runnerkit/runnerkit/runner/backends/process"
 )
 
+// backends returns the pool's one backend, or its list.
+func (b *builder) backends(key string, p Pool) (only runner.Backend, list []runner.PoolBackend) {
+	switch single := p.Backend != (Backend{}); {
+	case p.Backends == nil && !single && !b.file.places.has(key+".backend"):
+		b.refusef(key+".backend", "is required: give where runners run, or list several places in backends")
+		return nil, nil
+	case p.Backends == nil:
+		return b.backend(key+".backend", p), nil
+	case single:
+		b.addf(key+".backends", "excludes backend: move that into the list")
+	case len(p.Backends) == 0:
+		b.refusef(key+".backends", "is empty: give at least one backend")
+		b.spoil(key + ".backend")
+	}
+	for i, listed := range p.Backends {
+		key, there := item(key+".backends", i), p
+		there.Backend, there.Backends, there.Runner = listed.Backend, nil, listed.Runner
+		b.checkName(key+".name", listed.Name)
+		layer := b.template(key+".runner", there)
+		there.Runner.DockerInDocker = cmp.Or(listed.Runner.DockerInDocker, p.Runner.DockerInDocker)
+		list = append(list, runner.PoolBackend{Name: listed.Name, Max: listed.Max, Backend: b.backend(key, there), Runner: layer})
+	}
+	return nil, list
+}
+
 // backend returns nil after a mistake.
-func (b *builder) backend(key string, p Pool) runner.Backend {
+func (b *builder) backend(key string, p Pool) (backend runner.Backend) {
+	defer func() {
+		if backend == nil {
+			b.spoil(key)
+		}
+	}()
 	switch {
 	case !b.one(key, p.Backend):
 		return nil

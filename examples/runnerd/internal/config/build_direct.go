@@ -61,7 +61,7 @@ func (b *builder) direct(key string, p Pool) runner.Provider {
 	var config direct.LeaseConfig
 	if lease.TFRunner {
 		config = tfrunner.LeaseConfig()
-		if p.Backend.Kubernetes == nil || lease.Variables {
+		if slices.ContainsFunc(p.Places(), func(b Backend) bool { return b.Kubernetes == nil }) || lease.Variables {
 			b.addf(key+".tfRunner", "needs the kubernetes backend, and excludes variables")
 		}
 	}

@@ -31,7 +31,7 @@ func (b *builder) template(key string, p Pool) runner.Template {
 	switch {
 	case r.DockerInDocker == nil:
 		return t
-	case p.Provider.GitHub == nil || p.Backend.Process != nil:
+	case p.Provider.GitHub == nil || slices.ContainsFunc(p.Places(), func(b Backend) bool { return b.Process != nil }):
 		b.addf(key+".dockerInDocker", "needs the github provider, and the docker or kubernetes backend: remove it")
 		return t
 	}

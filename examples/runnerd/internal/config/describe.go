@@ -48,7 +48,7 @@ func (p *Pool) fillDefaults() {
 		s.Webhook = s.Webhook.withRoute(p.Name)
 		p.Provider.Scalr = &s
 	}
-	if p.Backend.Process == nil {
+	if slices.ContainsFunc(p.Places(), func(b Backend) bool { return b.Process == nil }) {
 		p.Runner.Image = p.image
 	}
 }

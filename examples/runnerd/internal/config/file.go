@@ -95,6 +95,8 @@ type Tracing struct {
 type Budget struct {
 	// The name by which pools draw on the budget.
 	Name string `json:"name" required:"true"`
+	// The budget within which this one lies. Its room is shared equally among such budgets, and then among their pools.
+	Parent string `json:"parent"`
 	// The most live runners.
 	Runners int `json:"runners"`
 	// The limit on the sum of the runners' cpu.
@@ -109,8 +111,14 @@ type Pool struct {
 	Name string `json:"name" required:"true"`
 	// The service that hands out jobs.
 	Provider Provider `json:"provider" required:"true"`
-	// Where runners run.
-	Backend Backend `json:"backend" required:"true"`
+	// Where runners run. Give this, or backends.
+	Backend Backend `json:"backend"`
+	// Several places, in order of preference. A runner goes to the first that has room and works.
+	Backends []ListedBackend `json:"backends"`
+	// How long a backend may leave a call unanswered, or a runner unplaced, before the next is tried. Default 10s.
+	FallbackAfter Duration `json:"fallbackAfter"`
+	// Makes runners from the last good settings while none with these can start.
+	Rollback bool `json:"rollback"`
 	// What each runner is, laid over the provider's default.
 	Runner Runner `json:"runner"`
 
@@ -120,6 +128,8 @@ type Pool struct {
 	Max int `json:"max" required:"true"`
 	// The runners wanted beyond the jobs.
 	Spare int `json:"spare"`
+	// Keeps the spares that a forecast of the jobs calls for. It excludes utilization.
+	Forecast *Forecast `json:"forecast"`
 	// The fraction of runners that jobs should keep busy, such as 0.8.
 	Utilization *float64 `json:"utilization"`
 	// Keeps the highest size that was wanted within this time.
@@ -133,7 +143,7 @@ type Pool struct {
 	StartTimeout Duration `json:"startTimeout"`
 	// How long a runner that is not wanted stays idle. Default 5m; 0 means no wait.
 	IdleTimeout *Duration `json:"idleTimeout"`
-	// Kills a runner whose job takes longer. Default no limit.
+	// Ends a job that takes longer, by a signal and 30s later a kill. Default no limit.
 	JobTimeout Duration `json:"jobTimeout"`
 	// Replaces a runner of this age once it is free. Default no limit.
 	MaxAge Duration `json:"maxAge"`
@@ -156,6 +166,12 @@ type Pool struct {
 
 	// image is the runners', whether the file or the provider names it.
 	image string
+}
+
+// Forecast keeps spares where they serve the most jobs.
+type Forecast struct {
+	// The share of jobs that should find a runner ready, such as 0.9.
+	Warm float64 `json:"warm" required:"true"`
 }
 
 // Schedule changes a pool's size by the time of day.

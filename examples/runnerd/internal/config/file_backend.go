@@ -17,6 +17,29 @@ type Backend struct {
 	Kubernetes *Kubernetes `json:"kubernetes"`
 }
 
+// ListedBackend is one of a pool's several backends.
+type ListedBackend struct {
+	// Shows in the status, and is stored with each runner.
+	Name string `json:"name" required:"true"`
+	// The most runners here. Default only the pool's max.
+	Max int `json:"max"`
+	Backend
+	// Laid over the pool's runner.
+	Runner Runner `json:"runner"`
+}
+
+// Places returns the pool's one backend, or those of its list.
+func (p Pool) Places() []Backend {
+	if p.Backends == nil {
+		return []Backend{p.Backend}
+	}
+	places := make([]Backend, len(p.Backends))
+	for i, listed := range p.Backends {
+		places[i] = listed.Backend
+	}
+	return places
+}
+
 // Process is a pool's process backend.
 type Process struct {
 	// Holds a directory for each runner. Default runnerkit-UID in the temporary directory.

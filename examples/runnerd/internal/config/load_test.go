@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-var fixtures = []string{"testdata/v1.yaml", "testdata/v1-one-host.json", "testdata/three-pools.yaml", "testdata/job-pods.yaml", "testdata/v1-memory.yaml"}
+var fixtures = []string{"testdata/v1-fleet.yaml", "testdata/v1.yaml", "testdata/v1-one-host.json", "testdata/three-pools.yaml", "testdata/job-pods.yaml", "testdata/v1-memory.yaml"}
 
 // withPool returns a file with one pool, which has these further keys.
 func withPool(keys string) string {

@@ -64,6 +64,11 @@ func (p places) find(key string) place {
 	}
 }
 
+func (p places) has(key string) bool {
+	_, ok := p[strings.ToLower(key)]
+	return ok
+}
+
 // report gathers the mistakes of a file, leaving out those that only follow from others.
 type report struct {
 	file     *File
