@@ -65,6 +65,7 @@ type BackendInfo struct {
 	Validator  TemplateValidator
 	BusyMarker BusyMarker
 	Recorder   FailureRecorder
+	Surveyor   Surveyor
 }
 
 // BackendWatcher reports changes as they happen, so that the Manager need not
@@ -139,6 +140,13 @@ type FailureRecorder interface {
 	// RecordFailure is called once for each runner that fails, whose instance may be
 	// gone or may never have been made. It is not retried, and its error is dropped.
 	RecordFailure(ctx context.Context, ref Ref, why Diagnosis) error
+}
+
+// Surveyor finds runners whose pool is no longer known.
+type Surveyor interface {
+	// Survey returns the instances of every Manager and pool. The Owner is zero
+	// where the backend stores only the hash that is in the name.
+	Survey(ctx context.Context) ([]Ref, error)
 }
 
 // Ref names one runner.

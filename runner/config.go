@@ -60,6 +60,8 @@ type Pool struct {
 	Scaler scaling.Scaler
 	// Reusable lets a runner serve many jobs, where the provider can drain one.
 	Reusable bool
+	// Paused has the pool begin as after [Manager.PausePool]. An update that changes it pauses or resumes the pool.
+	Paused bool
 
 	// StartTimeout is how long a runner has to come online. Zero means five minutes.
 	StartTimeout time.Duration

@@ -193,6 +193,20 @@ func (m *Manager) awaitRun(ctx context.Context) {
 	_ = m.await(soon, func() (bool, error) { return m.mode != ModePending, nil })
 }
 
+// ForgetPool drops a pool at once, and leaves its runners as they are. It is for one
+// that cannot be drained, as when its credential is gone. An unknown name is no error.
+func (m *Manager) ForgetPool(name string) {
+	m.mu.Lock()
+	defer m.unlock()
+	if p := m.find(name); p != nil {
+		p.beginRemoval()
+		p.drop(true)
+	}
+	named := func(p *pool) bool { return p.name == name }
+	m.pools, m.parked = slices.DeleteFunc(m.pools, named), slices.DeleteFunc(m.parked, named)
+	m.changed.fire()
+}
+
 func (m *Manager) drainPool(ctx context.Context, name string, remove bool) error {
 	var target *pool
 	err := m.await(ctx, func() (_ bool, err error) {

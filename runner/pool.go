@@ -42,6 +42,9 @@ type pool struct {
 
 func newPool(m *Manager, s *settings) *pool {
 	p := &pool{manager: m, name: s.Name, settings: s, hold: ModeActive, journal: journal{pool: s.Name, hub: &m.hub}}
+	if s.Paused {
+		p.hold = ModePaused
+	}
 	p.account = m.ledger.Open(s.Name, p.wake)
 	return p
 }
@@ -133,6 +136,12 @@ func (p *pool) configure(s *settings) {
 		// The new one hears first, so that no job is refused in between.
 		p.tellObserver(s, p.mode)
 		p.tellObserver(old, ModeStopped)
+	}
+	if s.Paused != old.Paused && p.hold != ModeDraining {
+		if p.hold = ModeActive; s.Paused {
+			p.hold = ModePaused
+		}
+		p.announceMode()
 	}
 }
 

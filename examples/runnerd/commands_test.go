@@ -82,17 +82,6 @@ func TestReloadReturnsTheMistakes(t *testing.T) {
 	assert.Contains(t, s.ask(0, "reload"), "with 2 pools")
 }
 
-func TestAStandbyIsReadyAndRefusesChanges(t *testing.T) {
-	s := newSite(t, linuxPool+"\nelector: {process: {dir: locks}}")
-	leader := s.start()
-	eventually(t, func(t *assert.CollectT) { assert.Equal(t, runner.ModeActive, leader.manager.Status().Mode) })
-	standby := s.start()
-	assert.Equal(t, http.StatusOK, request(standby.servers[0], "GET", "/readyz", "").Code)
-	assert.Contains(t, s.ask(0, "why", "linux"), "on standby")
-	assert.Contains(t, s.ask(1, "drain", "linux"), "ask the daemon that has the lead")
-	assert.Contains(t, s.ask(1, "pause", "linux"), "ask the daemon that has the lead")
-}
-
 func TestMistakesOfUseNameTheMend(t *testing.T) {
 	s := newSite(t, linuxPool)
 	other := httptest.NewServer(http.NotFoundHandler())

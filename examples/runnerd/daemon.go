@@ -27,7 +27,18 @@ type daemon struct {
 	stateDir string
 	store    *state.Store
 
-	reloading  sync.Mutex
+	// sweeping is taken before reloading.
+	sweeping sync.Mutex
+	swept    atomic.Pointer[[]leftover]
+	leader   leaderCache
+
+	// reloading guards the next three, and each change to the Manager's pools.
+	reloading sync.Mutex
+	leading   bool
+	memory    memory
+	// managed names the pools that the Manager was given, and may still have.
+	managed map[string]bool
+
 	setup      atomic.Pointer[config.Setup]
 	lastReload atomic.Pointer[reloadStatus]
 	// leases holds each granted *direct.Lease by its runner's name.
@@ -44,15 +55,19 @@ type reloadStatus struct {
 // newDaemon opens the listeners, so that a second daemon on one address fails
 // before it has touched a runner. Only run closes them.
 func newDaemon(load func() (*config.File, error), logger *slog.Logger) (*daemon, error) {
-	d := &daemon{load: load, logger: logger}
+	d := &daemon{load: load, logger: logger, managed: map[string]bool{}}
 	setup, err := d.build()
 	if err != nil {
 		return nil, err
+	}
+	if setup.Manager.Elector != nil {
+		setup.Manager.Elector = elector{setup.Manager.Elector, d}
 	}
 	if d.manager, err = runner.NewManager(setup.Manager); err != nil {
 		return nil, setup.Explain(err)
 	}
 	d.setup.Store(setup)
+	d.record(setup)
 	d.openState(setup.File)
 	return d, d.listen(setup.File)
 }
@@ -75,11 +90,15 @@ func (d *daemon) run(ctx context.Context) error {
 		d.logger.Info("listening", "for", s.purpose, "address", s.listener.Addr().String())
 		group.Go(s.serve)
 	}
-	group.Go(func() error {
+	group.Go(func() (err error) {
 		for _, s := range d.servers {
 			defer s.close()
 		}
-		return d.manager.Run(ctx)
+		if d.setup.Load().Manager.Elector != nil {
+			return d.manager.Run(ctx)
+		}
+		d.lead(ctx, func(ctx context.Context) { err = d.manager.Run(ctx) })
+		return err
 	})
 	return group.Wait()
 }
@@ -90,7 +109,7 @@ func (d *daemon) reload() error {
 	defer d.reloading.Unlock()
 	status := &reloadStatus{Time: time.Now()}
 	defer d.lastReload.Store(status)
-	if err := d.update(); err != nil {
+	if err := d.apply(); err != nil {
 		status.Errors = strings.Split(err.Error(), "\n")
 		d.logger.Error("the reload failed, and the running config is kept", "error", err)
 		return fmt.Errorf("the reload failed, and the running config is kept:\n%w", err)
@@ -99,14 +118,17 @@ func (d *daemon) reload() error {
 	return nil
 }
 
-func (d *daemon) update() error {
+func (d *daemon) apply() error {
 	setup, err := d.build()
 	if err != nil {
 		return err
 	}
-	if err := d.manager.Update(setup.Manager.Pools, setup.Manager.Budgets); err != nil {
+	if err := d.manager.Update(d.poolsOf(setup), setup.Manager.Budgets); err != nil {
 		return setup.Explain(err)
 	}
 	d.setup.Store(setup)
+	if d.record(setup); d.leading {
+		d.memory.save(context.Background())
+	}
 	return nil
 }

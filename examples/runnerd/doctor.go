@@ -55,6 +55,7 @@ The exit status is 1 on a fault.`,
 		r := &report{out: cmd.OutOrStdout()}
 		r.add(checkFile(ctx, setup)...)
 		var examining sync.WaitGroup
+		examining.Go(func() { r.add(checkLeftovers(ctx, setup)...) })
 		for _, pool := range pools {
 			pool.StartTimeout = cmp.Or(*startTimeout, pool.StartTimeout)
 			examining.Go(func() { examine(ctx, r, setup, pool, !*noTrial) })

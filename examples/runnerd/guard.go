@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/state"
 )
 
 // access is what a route lets its caller do.
@@ -18,17 +19,20 @@ const (
 	toChange
 )
 
-// guard lets through to next the requests that have the access.
+// guard lets through the requests that have the access: to next or, on a standby, to the leader.
 func (d *daemon) guard(need access, next http.HandlerFunc) http.Handler {
 	crossOrigin := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
 		code, why := d.admit(need, r)
 		// A browser sends a password that it remembers along with another site's request.
 		if crossOrigin.Check(r) != nil {
 			code, why = http.StatusForbidden, "a request from another site cannot change anything"
 		}
+		if code == http.StatusOK && d.forward(w, r, func(s state.State) string { return s.Leader }) {
+			return
+		}
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if code == http.StatusUnauthorized {
 			w.Header().Set("WWW-Authenticate", `Basic realm="runnerd: the password is the token", charset="UTF-8"`)
 		}

@@ -54,7 +54,7 @@ func rootCommand() *cobra.Command {
 	}
 	group("With a config file:", runCommand(), validateCommand(), doctorCommand(), schemaCommand())
 	group("With a running daemon:", statusCommand(), whyCommand(), drainCommand(), abortCommand(), pauseCommand(), resumeCommand(),
-		reloadCommand(), execCommand(), leaseCommand())
+		logsCommand(), clearCommand(), reloadCommand(), execCommand(), leaseCommand())
 	root.AddCommand(demoCommand(), standInCommand(), versionCommand())
 	return root
 }

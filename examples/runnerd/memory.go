@@ -1,11 +1,31 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"reflect"
+	"sync/atomic"
+
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/state"
 )
 
-// openState sets d.stateDir and d.store. No fault of either stops the daemon.
+// memory is the leader's working copy of the stored state. No fault of the store
+// stops the daemon. daemon.reloading guards all of it but problem.
+type memory struct {
+	state.State
+	store  *state.Store
+	logger *slog.Logger
+	// saved is what the store is known to hold, or nil.
+	saved *state.State
+	// behind is set while the store may hold pools that could not be read yet.
+	behind  bool
+	problem atomic.Pointer[string]
+}
+
+// openState sets d.stateDir and d.store.
 func (d *daemon) openState(file *config.File) {
 	dir, err := file.StateDirectory()
 	if err == nil {
@@ -16,12 +36,57 @@ func (d *daemon) openState(file *config.File) {
 	} else {
 		d.logger.Warn("running without a state directory: set stateDir to one that can be written", "error", err)
 	}
+	d.store = storeOf(file, d.stateDir)
+	d.memory.store, d.memory.logger = d.store, d.logger
+}
+
+func storeOf(file *config.File, dir string) *state.Store {
 	switch {
 	case file.Elector != nil && file.Elector.Kubernetes != nil:
-		d.store = state.InCluster(file.Elector.Kubernetes.Client(), file.Name)
-	case d.stateDir != "":
-		d.store = state.InDir(d.stateDir, file.Name)
+		return state.InCluster(file.Elector.Kubernetes.Client(), file.Name)
+	case dir != "":
+		return state.InDir(dir, file.Name)
 	default:
-		d.store = state.InMemory()
+		return state.InMemory()
+	}
+}
+
+// recall reads what the last leader stored, and reports whether there was any such.
+func (m *memory) recall(ctx context.Context) bool {
+	stored, err := m.store.Load(ctx)
+	m.saved, m.behind = nil, err != nil && !errors.Is(err, state.ErrCorrupt)
+	if m.note(err); err == nil && len(stored.Pools) > 0 {
+		m.State = stored
+		return true
+	}
+	return false
+}
+
+// save writes the state if it has changed. After a failure, the next call tries again.
+func (m *memory) save(ctx context.Context) {
+	if m.saved != nil && reflect.DeepEqual(*m.saved, m.State) {
+		return
+	}
+	err := m.store.Update(ctx, func(stored *state.State) {
+		for name, pool := range stored.Pools {
+			if _, known := m.Pools[name]; m.behind && !known {
+				m.Edit(name, func(p *state.Pool) { *p = pool })
+			}
+		}
+		*stored, m.behind = m.State, false
+	})
+	if m.note(err); err == nil {
+		saved := m.State
+		saved.Pools = maps.Clone(saved.Pools)
+		m.saved = &saved
+	}
+}
+
+// note warns of a fault once.
+func (m *memory) note(err error) {
+	if err == nil {
+		m.problem.Store(nil)
+	} else if m.problem.Swap(new(err.Error())) == nil {
+		m.logger.Warn("the state is lost: pauses, and pools that leave the config while the daemon is down, may be forgotten", "error", err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/state"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/dashboard"
 	"github.com/runnerkit/runnerkit/runner/metrics"
@@ -25,6 +26,10 @@ type daemonStatus struct {
 	runner.Status
 	Version string        `json:"version"`
 	Reload  *reloadStatus `json:"reload,omitempty"`
+	// Leftovers are of pools that were dropped or moved.
+	Leftovers []leftover `json:"leftovers,omitempty"`
+	// StateProblem is why the state cannot be kept.
+	StateProblem *string `json:"stateProblem,omitempty"`
 }
 
 // refusal is the body of each error of the API.
@@ -38,6 +43,9 @@ func (d *daemon) routes() *http.ServeMux {
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "runnerd_reload_failed", Help: "1 if the latest reload of the config file was refused.",
 		}, d.reloadFailed),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "runnerd_leftover_pools", Help: "Dropped or moved pools of which something is left that status names.",
+		}, func() float64 { return float64(len(d.leftovers(d.manager.Status()))) }),
 		prometheus.NewCounterFunc(prometheus.CounterOpts{
 			Name: "runnerd_log_lines_dropped_total", Help: "Log lines that were dropped because the log's reader fell behind.",
 		}, func() float64 { return float64(d.manager.Status().DroppedLogLines) }))
@@ -50,8 +58,10 @@ func (d *daemon) routes() *http.ServeMux {
 	mux.Handle("GET /api/status", d.guard(toRead, d.serveStatus))
 	mux.Handle("POST /api/reload", d.guard(toChange, d.serveReload))
 	mux.Handle("POST /api/pools/{pool}/drain", d.guard(toChange, d.serveDrain))
-	mux.Handle("POST /api/pools/{pool}/pause", d.guard(toChange, d.serveChange(d.manager.PausePool)))
-	mux.Handle("POST /api/pools/{pool}/resume", d.guard(toChange, d.serveChange(d.manager.ResumePool)))
+	mux.Handle("POST /api/pools/{pool}/pause", d.guard(toChange, d.servePause(true)))
+	mux.Handle("POST /api/pools/{pool}/resume", d.guard(toChange, d.servePause(false)))
+	mux.Handle("POST /api/pools/{pool}/clear", d.guard(toChange, d.serveClear))
+	mux.Handle("GET /api/runners/{runner}/log", d.guard(toChange, d.serveLog))
 	mux.Handle("POST /api/pools/{pool}/commands", d.guard(toChange, d.serveCommand))
 	mux.Handle("POST /api/pools/{pool}/leases", d.guard(toChange, d.serveLease))
 	mux.Handle("POST /api/runners/{runner}/drain", d.guard(toChange, d.serveOrder(d.manager.DrainRunner)))
@@ -81,7 +91,10 @@ func (d *daemon) serveReady(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (d *daemon) serveStatus(w http.ResponseWriter, _ *http.Request) {
-	respond(w, http.StatusOK, daemonStatus{Status: d.manager.Status(), Version: version(), Reload: d.lastReload.Load()})
+	status := d.manager.Status()
+	respond(w, http.StatusOK, daemonStatus{
+		Status: status, Version: version(), Reload: d.lastReload.Load(), Leftovers: d.leftovers(status), StateProblem: d.memory.problem.Load(),
+	})
 }
 
 func (d *daemon) serveReload(w http.ResponseWriter, r *http.Request) {
@@ -112,20 +125,6 @@ func (d *daemon) serveDrain(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (d *daemon) serveChange(change func(pool string) error) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		pool, err := r.PathValue("pool"), runner.ErrStandby
-		if d.manager.Status().Mode != runner.ModeStandby {
-			err = change(pool)
-		}
-		if err != nil {
-			d.refuse(w, r, err)
-			return
-		}
-		respond(w, http.StatusOK, d.manager.Status().Pool(pool))
-	}
-}
-
 // serveOrder answers 202 with the status of the runner's pool, since the runner leaves later.
 func (d *daemon) serveOrder(order func(name string) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -143,6 +142,9 @@ func (d *daemon) serveOrder(order func(name string) error) http.HandlerFunc {
 }
 
 func (d *daemon) serveWebhook(w http.ResponseWriter, r *http.Request) {
+	if d.forward(w, r, func(s state.State) string { return s.Webhooks }) {
+		return
+	}
 	if route, ok := d.setup.Load().Webhooks[r.URL.Path]; ok {
 		route.ServeHTTP(w, r)
 		return

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -26,6 +27,7 @@ the daemon and leaves its runners working, for the next start to adopt.`,
 	}
 	path, newHandler := configFlag(cmd), logFlags(cmd)
 	drain := cmd.Flags().Bool("drain-on-exit", false, "at SIGTERM or SIGINT, let jobs finish and remove every runner; a second signal stops waiting")
+	watch := cmd.Flags().Bool("watch", false, "apply the config file whenever it changes")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		signals := notify()
 		defer signal.Stop(signals)
@@ -38,6 +40,10 @@ the daemon and leaves its runners working, for the next start to adopt.`,
 		defer log.Flush()
 		logger := slog.New(log)
 		klog.SetSlogLogger(logger)
+		var applied [sha256.Size]byte
+		if *watch {
+			applied = fingerprint(*path) // Before it is loaded, so that no change is missed.
+		}
 		d, err := newDaemon(func() (*config.File, error) { return config.Load(*path) }, logger)
 		if err != nil {
 			return err
@@ -45,6 +51,9 @@ the daemon and leaves its runners working, for the next start to adopt.`,
 		ctx, stop := context.WithCancel(cmd.Context())
 		defer stop()
 		go d.obey(ctx, signals, *drain, stop)
+		if *watch {
+			go d.watch(ctx, *path, applied)
+		}
 		return d.run(ctx)
 	}
 	return cmd

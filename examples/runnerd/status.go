@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -14,16 +15,22 @@ import (
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "status", Short: "Show each pool's health", Args: cobra.NoArgs}
 	c, asJSON := newClient(cmd), cmd.Flags().Bool("json", false, "print the whole status as JSON")
+	check := cmd.Flags().Bool("check", false, "exit with status 1 if a pool is failing or stalled, or if no daemon leads")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		status, err := c.status(cmd.Context())
 		switch {
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(cmd.OutOrStdout(), status)
+			err = printJSON(cmd.OutOrStdout(), status)
 		default:
-			return printStatus(cmd.OutOrStdout(), status)
+			err = printStatus(cmd.OutOrStdout(), status)
 		}
+		failing := func(p runner.PoolStatus) bool { return p.Health == runner.HealthFailing || p.Stalled }
+		if err == nil && *check && (status.Mode == runner.ModeStandby || slices.ContainsFunc(status.Pools, failing)) {
+			return exitStatus(1)
+		}
+		return err
 	}
 	return cmd
 }
@@ -31,7 +38,7 @@ func statusCommand() *cobra.Command {
 func printStatus(w io.Writer, status daemonStatus) error {
 	fmt.Fprintf(w, "%s is %s, with %s.\n", oneLine(status.Name), describeMode(status.Mode), count(len(status.Pools), "pool"))
 	printNotices(w, status)
-	if len(status.Pools) == 0 {
+	if len(status.Pools) == 0 || status.Mode == runner.ModeStandby {
 		return nil
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
@@ -82,6 +89,13 @@ func printNotices(w io.Writer, status daemonStatus) {
 	}
 	if n := status.DroppedLogLines; n > 0 {
 		fmt.Fprintf(w, "\nThe log has lost %s: check what reads the daemon's standard error.\n", count(int(n), "line"))
+	}
+	if status.StateProblem != nil {
+		fmt.Fprintf(w, "\nThe state cannot be kept, so a restart may forget pauses and dropped pools:\n  %s\n", oneLine(*status.StateProblem))
+	}
+	for _, l := range status.Leftovers {
+		fmt.Fprintf(w, "\nLeft of pool %s:\n", oneLine(l.Pool))
+		printDiagnosis(w, l.diagnosis())
 	}
 	if reload := status.Reload; reload != nil && len(reload.Errors) > 0 {
 		fmt.Fprintf(w, "\nA reload failed %s ago, and the running config is kept:\n", span(status.Time.Sub(reload.Time)))

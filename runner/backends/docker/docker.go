@@ -59,7 +59,7 @@ func (b *Backend) Describe() runner.BackendInfo {
 	able := abilities{b}
 	return runner.BackendInfo{
 		Kind: "docker", Location: b.config.Host, Revision: b.revision,
-		Watcher: able, Logs: able, Checker: able, Validator: able,
+		Watcher: able, Logs: able, Checker: able, Validator: able, Surveyor: able,
 	}
 }
 

@@ -133,7 +133,7 @@ func (b *Backend) Describe() runner.BackendInfo {
 	revision := sha256.Sum256([]byte(b.config.Install + "\x00" + b.config.User))
 	return runner.BackendInfo{
 		Kind: "process", Location: b.config.Dir, Revision: fmt.Sprintf("%x", revision[:8]),
-		Watcher: abilities{b}, Logs: abilities{b}, Checker: abilities{b}, Validator: abilities{b},
+		Watcher: abilities{b}, Logs: abilities{b}, Checker: abilities{b}, Validator: abilities{b}, Surveyor: abilities{b},
 	}
 }
 

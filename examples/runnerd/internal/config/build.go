@@ -76,6 +76,8 @@ type builder struct {
 	result   *Setup
 	// offline puts stand-ins in the place of all that is outside the file.
 	offline bool
+	// restoring does the same for what only a new runner would need.
+	restoring bool
 	// claims holds the first key to take each thing of which there is only one.
 	claims   map[string]claim
 	warnings Mistakes
@@ -157,7 +159,7 @@ func (b *builder) pool(key string, p Pool) runner.Pool {
 	b.checkName(key+".name", p.Name)
 	pool := runner.Pool{
 		Name: p.Name, Provider: b.provider(key+".provider", p), FallbackAfter: time.Duration(p.FallbackAfter), Rollback: p.Rollback,
-		Runner: b.template(key+".runner", p), Min: p.Min, Max: p.Max, Scaler: b.scaler(key, p), Reusable: p.Reusable,
+		Runner: b.template(key+".runner", p), Min: p.Min, Max: p.Max, Scaler: b.scaler(key, p), Reusable: p.Reusable, Paused: p.Paused,
 		StartTimeout: time.Duration(p.StartTimeout), IdleTimeout: time.Duration(noneIfZero(p.IdleTimeout)),
 		JobTimeout: time.Duration(p.JobTimeout), MaxAge: time.Duration(p.MaxAge),
 		StopGrace: time.Duration(p.StopGrace), KeepFailed: time.Duration(p.KeepFailed),

@@ -12,6 +12,8 @@ import (
 )
 
 func (b *builder) template(key string, p Pool) runner.Template {
+	defer func(offline bool) { b.offline = offline }(b.offline)
+	b.offline = b.offline || b.restoring
 	r := p.Runner
 	t := runner.Template{
 		Image: r.Image, Command: r.Command, Args: r.Args, Env: r.Env, Secrets: b.secrets(key, r.Secrets),

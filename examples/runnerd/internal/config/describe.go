@@ -20,10 +20,14 @@ func (f *File) Describe() string {
 	for i := range filled.Pools {
 		filled.Pools[i].fillDefaults()
 	}
+	return toYAML(describe(reflect.ValueOf(filled)))
+}
+
+func toYAML(n *yaml.Node) string {
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	if err := cmp.Or(encoder.Encode(describe(reflect.ValueOf(filled))), encoder.Close()); err != nil {
+	if err := cmp.Or(encoder.Encode(n), encoder.Close()); err != nil {
 		return fmt.Sprintf("# The file cannot be shown: %v\n", err)
 	}
 	return text.String()

@@ -8,6 +8,8 @@
 // descriptions in runnerd's JSON Schema, so they are written for the file's author.
 package config
 
+import "slices"
+
 // Version is the newest version of the format.
 const Version = 1
 
@@ -48,6 +50,11 @@ type File struct {
 
 // Warnings returns what is allowed in the file, but unwise.
 func (f *File) Warnings() Mistakes { return f.warnings }
+
+// Has reports whether the file has the named pool.
+func (f *File) Has(pool string) bool {
+	return slices.ContainsFunc(f.Pools, func(p Pool) bool { return p.Name == pool })
+}
 
 // Auth guards the dashboard and the API.
 type Auth struct {
@@ -138,6 +145,8 @@ type Pool struct {
 	Schedule *Schedule `json:"schedule"`
 	// Lets a runner serve many jobs. GitHub's cannot.
 	Reusable bool `json:"reusable"`
+	// Starts no runner, and keeps those that the pool has.
+	Paused bool `json:"paused"`
 
 	// How long a runner has to come online. Default 5m.
 	StartTimeout Duration `json:"startTimeout"`

@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,9 @@ func (c *configMap) String() string { return "ConfigMap " + c.name }
 func (c *configMap) read(ctx context.Context) ([]byte, error) {
 	c.last = corev1.ConfigMap{}
 	err := c.client.Do(ctx, kube.Call{Method: http.MethodGet, Resource: kube.ConfigMaps, Name: c.name, Into: &c.last})
-	if apierrors.IsNotFound(err) {
+	if apierrors.IsForbidden(err) {
+		return nil, fmt.Errorf("%w; let the daemon get, create and update configmaps", err)
+	} else if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
 	return []byte(c.last.Data[configMapKey]), err

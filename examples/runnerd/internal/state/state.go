@@ -20,8 +20,9 @@ var (
 
 // State is all that is remembered. Its zero value is that of a first start.
 type State struct {
-	// Leader is the address at which the daemon that last took the lead listens.
-	Leader string `json:"leader,omitempty"`
+	// Leader and Webhooks are the addresses at which the daemon that last took the lead listens.
+	Leader   string `json:"leader,omitempty"`
+	Webhooks string `json:"webhooks,omitempty"`
 	// Pools are those that may have runners, by name.
 	Pools map[string]Pool `json:"pools,omitempty"`
 }
@@ -30,10 +31,17 @@ type State struct {
 type Pool struct {
 	// Applied is what the pool last ran with: its entry of the config file, in YAML.
 	Applied string `json:"applied,omitempty"`
-	// Former are earlier settings, at another location, where runners may be left.
-	Former []string `json:"former,omitempty"`
+	// Former are the places that the pool has left, and where it still has runners.
+	Former []Former `json:"former,omitempty"`
 	// Paused is set by runnerd pause, until runnerd resume.
 	Paused bool `json:"paused,omitempty"`
+}
+
+// Former is what a pool has left at an earlier place.
+type Former struct {
+	// Settings are in the form of [Pool.Applied].
+	Settings string   `json:"settings"`
+	Runners  []string `json:"runners"`
 }
 
 // Edit changes the named pool, which it adds if need be.

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/state"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+const (
+	// forwardedHeader keeps two standbys from passing a request back and forth.
+	forwardedHeader = "Runnerd-Forwarded"
+	// leaderMaxAge bounds how often a standby reads the state, however many ask it.
+	leaderMaxAge = 500 * time.Millisecond
+	// leaderPatience is how long the leader has to accept a connection, and to begin to answer a read.
+	leaderPatience = 5 * time.Second
+)
+
+// advertise returns the address at which a standby reaches s, or "" if there can be no standby.
+func (d *daemon) advertise(s *server) string {
+	elector := d.setup.Load().File.Elector
+	if elector == nil {
+		return ""
+	}
+	address, err := netip.ParseAddrPort(s.listener.Addr().String())
+	if err != nil || !address.Addr().IsUnspecified() {
+		return s.listener.Addr().String()
+	}
+	own, _ := net.InterfaceAddrs() // Without any, loopback is all that is left.
+	for _, a := range own {
+		if prefix, err := netip.ParsePrefix(a.String()); err == nil && elector.Process == nil && prefix.Addr().IsGlobalUnicast() {
+			return netip.AddrPortFrom(prefix.Addr(), address.Port()).String()
+		}
+	}
+	return fmt.Sprint("127.0.0.1:", address.Port())
+}
+
+// leaderCache is a standby's latest read of the state.
+type leaderCache struct {
+	mu    sync.Mutex
+	read  time.Time
+	state state.State
+	err   error
+}
+
+func (c *leaderCache) get(ctx context.Context, store *state.Store) (state.State, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.read) > leaderMaxAge {
+		c.state, c.err = store.Load(context.WithoutCancel(ctx))
+		c.read = time.Now()
+	}
+	return c.state, c.err
+}
+
+// forward has the leader answer r, if this daemon stands by, and reports whether r was answered.
+func (d *daemon) forward(w http.ResponseWriter, r *http.Request, address func(state.State) string) bool {
+	status := d.manager.Status()
+	if status.Mode != runner.ModeStandby {
+		return false
+	}
+	refuse := func(w http.ResponseWriter, r *http.Request, err error) {
+		if status.Problem != nil && r.URL.Path == "/api/status" {
+			d.serveStatus(w, r) // It says why there is no leader.
+			return
+		}
+		w.Header().Set("Retry-After", "2")
+		respond(w, http.StatusServiceUnavailable, refusal{fmt.Sprintf(
+			"this daemon is on standby, and cannot reach the leader: %v; try again, or ask the daemon that has the lead", err)})
+	}
+	stored, err := d.leader.get(r.Context(), d.store)
+	switch {
+	case r.Header.Get(forwardedHeader) != "":
+		refuse(w, r, errors.New("the lead is changing hands"))
+	case err != nil:
+		refuse(w, r, err)
+	case address(stored) == "":
+		refuse(w, r, errors.New("none has put its address in the state, which the daemons must share"))
+	default:
+		d.proxy(r, address(stored), refuse).ServeHTTP(streamWriter{w}, r)
+	}
+	return true
+}
+
+func (d *daemon) proxy(r *http.Request, leader string, refuse func(http.ResponseWriter, *http.Request, error)) *httputil.ReverseProxy {
+	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: leaderPatience}).DialContext, DisableKeepAlives: true}
+	if r.Method == http.MethodGet {
+		transport.ResponseHeaderTimeout = leaderPatience // A command may wait long for its runner.
+	}
+	return &httputil.ReverseProxy{
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.Host = "http", leader
+			p.Out.Header.Set(forwardedHeader, "1")
+		},
+		Transport: transport, FlushInterval: -1, ErrorHandler: refuse,
+		ErrorLog: slog.NewLogLogger(d.logger.Handler(), slog.LevelDebug),
+	}
+}
+
+// streamWriter gives each write a deadline of its own, so that a stream may last.
+type streamWriter struct{ http.ResponseWriter }
+
+func (s streamWriter) Unwrap() http.ResponseWriter { return s.ResponseWriter }
+
+func (s streamWriter) WriteHeader(code int) {
+	s.extend()
+	s.ResponseWriter.WriteHeader(code)
+}
+
+func (s streamWriter) Write(p []byte) (int, error) {
+	s.extend()
+	n, err := s.ResponseWriter.Write(p)
+	_ = http.NewResponseController(s.ResponseWriter).Flush() // The next write shows a caller that has left.
+	return n, err
+}
+
+func (s streamWriter) extend() {
+	_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout)) // A recorder has none.
+}
