@@ -66,6 +66,7 @@ type BackendInfo struct {
 	BusyMarker BusyMarker
 	Recorder   FailureRecorder
 	Surveyor   Surveyor
+	Overlay    Overlay
 }
 
 // BackendWatcher reports changes as they happen, so that the Manager need not

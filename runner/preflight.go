@@ -27,7 +27,7 @@ func (m *Manager) Preflight(ctx context.Context) []Check {
 			if checker := b.info.Checker; checker != nil {
 				spec := Spec{
 					Ref: Ref{Owner: s.owner, Name: s.owner.NewName()}, Template: b.template.Merge(Template{}).withNetwork(m.systemRoots),
-					Labels: Labels{Revision: b.revision, StopGrace: s.StopGrace, CPU: b.template.CPU, Memory: b.template.Memory, Metadata: s.Metadata},
+					Labels: Labels{Revision: b.revision, StopGrace: s.StopGrace, CPU: b.cpu, Memory: b.memory, Metadata: s.Metadata},
 				}
 				start(s, "check the backend", func(ctx context.Context) []Check { return b.nameIn(checker.Check(ctx, spec)) })
 			}

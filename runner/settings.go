@@ -40,6 +40,9 @@ type backendSettings struct {
 	// template is the provider's default with the pool's laid over it.
 	template Template
 	revision string
+	// cpu and memory are what a whole instance reserves.
+	cpu    float64
+	memory int64
 }
 
 func newSettings(manager string, callTimeout time.Duration, pool Pool, provider ProviderInfo) *settings {
@@ -59,8 +62,9 @@ func newSettings(manager string, callTimeout time.Duration, pool Pool, provider 
 func (s *settings) addBackend(config PoolBackend, info BackendInfo) *backendSettings {
 	b := &backendSettings{
 		Backend: config.Backend, name: config.Name, max: config.Max, info: info, calls: &service{timeout: s.provider.timeout},
-		template: s.providerInfo.Runner.Merge(s.Runner).Merge(config.Runner),
+		template: defaultsOn(s.providerInfo, info).Merge(s.Runner).Merge(config.Runner),
 	}
+	b.cpu, b.memory = requestsOn(info, b.template)
 	b.revision, s.backends = s.revisionOn(b), append(s.backends, b)
 	return b
 }
@@ -133,7 +137,7 @@ func (s *settings) location() string { return s.providerInfo.Kind + " " + s.prov
 func (b *backendSettings) location() string { return b.info.Kind + " " + b.info.Location }
 
 func (b *backendSettings) cost() plan.Amount {
-	return plan.AmountOf(1, b.template.CPU, b.template.Memory)
+	return plan.AmountOf(1, b.cpu, b.memory)
 }
 
 func (b Budget) amount() plan.Amount { return plan.AmountOf(b.Runners, b.CPU, b.Memory) }

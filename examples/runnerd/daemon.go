@@ -68,6 +68,9 @@ func newDaemon(load func() (*config.File, error), logger *slog.Logger) (*daemon,
 	}
 	d.setup.Store(setup)
 	d.record(setup)
+	for _, warning := range setup.File.Warnings() {
+		logger.Warn(warning.String())
+	}
 	d.openState(setup.File)
 	return d, d.listen(setup.File)
 }

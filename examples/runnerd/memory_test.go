@@ -79,7 +79,7 @@ func TestAPoolDroppedWhileTheDaemonWasDownIsDrained(t *testing.T) {
 func TestAMovedPoolServesItsNewPlaceAndCleansItsOldOne(t *testing.T) {
 	t.Parallel()
 	for name, moved := range map[string]string{
-		"provider": strings.Replace(linuxPool, "/acme", "/acme/app", 1),
+		"provider": strings.Replace(linuxPool, `/acme"`, `/acme/app", scaleSet: provider`, 1),
 		"backend":  strings.Replace(linuxPool, "$HERE", "{process: {dir: elsewhere, minFreeBytes: 0}}", 1),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -93,7 +93,7 @@ func TestAMovedPoolServesItsNewPlaceAndCleansItsOldOne(t *testing.T) {
 			s.start()
 			status := s.awaitStatus(func(s daemonStatus) bool { return len(s.Leftovers) == 1 })
 			assert.Len(t, status.Leftovers[0].Runners, 1, "the idle one went with the old settings")
-			s.github.Queue(githubtest.Job{Labels: []string{"linux"}, Repository: "acme/app"})
+			s.github.Queue(githubtest.Job{Labels: []string{map[string]string{"provider": "provider", "backend": "linux"}[name]}, Repository: "acme/app"})
 			awaitGitHub(t, s.github, func(r githubtest.Record) bool { return r.Done == 1 && r.Running == 1 })
 
 			s.github.Finish(job)
@@ -149,6 +149,7 @@ func TestPausesComeFromTheFileOrOutliveARestart(t *testing.T) {
 	s.awaitIdle("infra")
 	s.awaitStatus(func(s daemonStatus) bool { return s.Pool("linux").Mode == runner.ModePaused })
 	assert.Contains(t, s.ask(0, "resume", "linux"), "linux is active")
+	s.ask(0, "drain", "infra")
 }
 
 func TestAStateDirectoryThatCannotBeWrittenCostsAWarning(t *testing.T) {
@@ -192,6 +193,7 @@ func TestANewLeaderServesTheFileAndThePauses(t *testing.T) {
 	assert.Equal(t, agent, s.awaitIdle("infra"))
 	assert.Equal(t, runner.ModePaused, standby.manager.Status().Pool("linux").Mode)
 	s.awaitStatus(func(s daemonStatus) bool { return len(s.Pools) == 2 })
+	s.ask(0, "drain", "infra")
 }
 
 func TestAStandbyGivesTheLeadersAnswerOrSaysThatItCannot(t *testing.T) {

@@ -52,7 +52,7 @@ func (b *Backend) Describe() runner.BackendInfo {
 	can := abilities{b}
 	info := runner.BackendInfo{
 		Kind: "kubernetes", Location: b.connector.cluster.String(), Revision: b.revision,
-		Watcher: can, Logs: can, Checker: can, Validator: can, Recorder: can, Surveyor: can,
+		Watcher: can, Logs: can, Checker: can, Validator: can, Recorder: can, Surveyor: can, Overlay: can,
 	}
 	if b.config.ProtectBusy {
 		info.BusyMarker = can

@@ -31,7 +31,8 @@ type Config struct {
 
 	// PodTemplate is the base of each pod. A container in it that is named
 	// "runner", or as a setup container or a sidecar, is the base of that
-	// container. To set one thing both here and in the runner's template is an error.
+	// container. It overrides the provider's defaults, but to set one thing both here
+	// and in the pool's own template is an error.
 	PodTemplate corev1.PodTemplateSpec
 	// PullPolicy is "IfNotPresent", "Always" or "Never", for each container that
 	// sets none. Empty means "IfNotPresent", except that an image tagged "latest" is

@@ -88,7 +88,7 @@ func (b *builder) docker(key string, d Docker) runner.Backend {
 	for i, r := range d.Registries {
 		key := item(key+".registries", i)
 		config.Registries = append(config.Registries, docker.Registry{
-			Host: r.Host, Username: r.Username, Password: b.source(key+".passwordEnv", r.PasswordEnv, key+".passwordFile", r.PasswordFile),
+			Host: r.Host, Username: r.Username, Password: b.source(key+".passwordEnv", r.PasswordEnv, key+".passwordFile", r.PasswordFile, r.PasswordSecret),
 		})
 	}
 	return b.keepBackend(key, d, nil, func() (runner.Backend, error) { return docker.New(config) })
@@ -99,6 +99,7 @@ func (b *builder) kubernetes(key string, p Pool) runner.Backend {
 	if d := p.Provider.Direct; d != nil && d.Lease != nil && d.Lease.TFRunner {
 		k.PodTemplate = withTFRunner(k.PodTemplate)
 	}
+	b.checkRunnerContainer(key+".podTemplate.spec.containers", k.PodTemplate.Spec.Containers, p.Runner)
 	config := kubernetes.Config{
 		Namespace: k.Namespace, Kubeconfig: string(k.Kubeconfig), Context: k.Context, PodTemplate: k.PodTemplate,
 		PullPolicy: corev1.PullPolicy(k.PullPolicy), PullSecrets: k.PullSecrets, CacheClaim: k.CacheClaim,

@@ -63,14 +63,12 @@ func site(text string) string {
 
 func (b *builder) warnIfPlain(key, address string) {
 	if u, err := serviceurl.Parse(address); err == nil && serviceurl.Insecure(u) {
-		at := b.file.places.find(key)
-		b.warnings = append(b.warnings, Mistake{
-			File: b.file.path, Line: at.line, Key: at.key, Problem: "is plain http, so credentials travel unencrypted: use https",
-		})
+		b.warnf(key, "is plain http, so credentials travel unencrypted: use https")
 	}
 }
 
 func (b *builder) github(key, pool string, g GitHub) runner.Provider {
+	g = b.resolveARC(key, g)
 	b.warnIfPlain(key+".url", g.URL)
 	b.warnIfPlain(key+".apiUrl", g.APIURL)
 	config := github.Config{
@@ -82,7 +80,7 @@ func (b *builder) github(key, pool string, g GitHub) runner.Provider {
 	} else {
 		config.App = &github.App{
 			ID: app.ID, InstallationID: int64(app.InstallationID),
-			KeySource: b.source(key+".app.keyEnv", app.KeyEnv, key+".app.keyFile", app.KeyFile),
+			KeySource: b.source(key+".app.keyEnv", app.KeyEnv, key+".app.keyFile", app.KeyFile, app.KeySecret),
 		}
 		if g.Token != (Token{}) {
 			b.addf(key+".app", "is set beside a token: keep one")
@@ -174,8 +172,8 @@ func (b *builder) webhook(key, pool string, w *Webhook, owner any, receiver func
 	if w == nil {
 		return
 	}
-	route, settings := w.route(pool), identify(address(owner), w.SecretEnv, w.SecretFile)
-	secret := b.source(key+".secretEnv", w.SecretEnv, key+".secretFile", w.SecretFile)
+	route, settings := w.route(pool), identify(address(owner), w.SecretEnv, w.SecretFile, w.SecretSecret)
+	secret := b.source(key+".secretEnv", w.SecretEnv, key+".secretFile", w.SecretFile, w.SecretSecret)
 	switch first := b.claim(key, settings, "route", route); {
 	case !strings.HasPrefix(route, WebhookPrefix) || route != path.Clean(route) || strings.ContainsAny(route, "?#%"):
 		b.addf(key+".path", "is %q: give a plain path under %s, such as %sci", clip(route), WebhookPrefix, WebhookPrefix)

@@ -9,6 +9,7 @@ import (
 	"github.com/runnerkit/runnerkit/providers/github"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/backends/kubernetes"
 )
 
 func (b *builder) template(key string, p Pool) runner.Template {
@@ -40,6 +41,13 @@ func (b *builder) template(key string, p Pool) runner.Template {
 	preset := github.DockerInDocker()
 	daemon := &preset.Sidecars[0]
 	daemon.Image, daemon.Args = cmp.Or(r.DockerInDocker.Image, daemon.Image), append(daemon.Args, r.DockerInDocker.Args...)
+	daemon.CPU, daemon.Memory = float64(r.DockerInDocker.CPU), int64(r.DockerInDocker.Memory)
+	// The preset is a default too.
+	if clusters := p.Clusters(); len(clusters) == 1 {
+		if backend, err := kubernetes.New(kubernetes.Config{PodTemplate: clusters[0].PodTemplate}); err == nil {
+			preset = backend.Describe().Overlay.Yield(preset)
+		}
+	}
 	return preset.Merge(t)
 }
 

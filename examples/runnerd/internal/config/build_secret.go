@@ -17,11 +17,19 @@ var (
 	pastedSecret = regexp.MustCompile(`\b(gh[opsu]_|github_pat_)\w{20}|PRIVATE KEY|\.atlasv1\.|\beyJ[\w-]{10,}\.`)
 )
 
-// source returns the credential that one of two keys names. After a mistake it
+// source returns the credential that one of three keys names. After a mistake it
 // returns a stand-in, so that the library does not report the same again.
-func (b *builder) source(envKey, env, fileKey string, file Path) registration.Source {
+func (b *builder) source(envKey, env, fileKey string, file Path, ref *Ref) registration.Source {
 	name := func(key string) string { return key[strings.LastIndex(key, ".")+1:] }
+	refKey := strings.TrimSuffix(envKey, "Env") + "Secret"
+	if name(envKey) == "env" {
+		refKey = strings.TrimSuffix(envKey, "env") + "secret"
+	}
 	switch {
+	case ref != nil && (env != "" || file != ""):
+		b.addf(refKey, "is set beside %s or %s: keep one", name(envKey), name(fileKey))
+	case ref != nil:
+		return b.fromSecret(refKey, ref)
 	case env != "" && file != "":
 		b.addf(fileKey, "is set beside %s: keep one", name(envKey))
 	case pastedSecret.MatchString(string(file)):
@@ -30,7 +38,7 @@ func (b *builder) source(envKey, env, fileKey string, file Path) registration.So
 		return registration.FromFile(string(file))
 	case env == "" && b.isSpoiled(fileKey):
 	case env == "":
-		b.addf(envKey, "is required, or else %s: say where the secret is", name(fileKey))
+		b.addf(envKey, "is required, or else %s or %s: say where the secret is", name(fileKey), name(refKey))
 	case !variableName.MatchString(env) || pastedSecret.MatchString(env):
 		b.addf(envKey, "is not a variable's name: give the name alone, such as MY_TOKEN, with no $ and not its value")
 	default:
@@ -40,7 +48,7 @@ func (b *builder) source(envKey, env, fileKey string, file Path) registration.So
 }
 
 func (b *builder) token(key string, t Token) registration.Source {
-	return b.source(key+".tokenEnv", t.TokenEnv, key+".tokenFile", t.TokenFile)
+	return b.source(key+".tokenEnv", t.TokenEnv, key+".tokenFile", t.TokenFile, t.TokenSecret)
 }
 
 // read loads source now. Offline, it returns standIn.
@@ -56,7 +64,7 @@ func (b *builder) read(key string, source registration.Source, standIn string) r
 }
 
 func (b *builder) secret(key string, s Secret) registration.Secret {
-	return b.read(key, b.source(key+".env", s.Env, key+".file", s.File), "unread")
+	return b.read(key, b.source(key+".env", s.Env, key+".file", s.File, s.Secret), "unread")
 }
 
 // secretFile keeps a file's bytes as they are: an SSH key needs its final newline.
@@ -64,6 +72,13 @@ func (b *builder) secretFile(key string, s Secret) registration.Secret {
 	secret := b.secret(key, s)
 	if b.offline || secret.IsZero() {
 		return secret
+	}
+	if s.Secret != nil {
+		value, err := s.Secret.value(context.Background(), b.client(s.Secret.Cluster))
+		if err != nil {
+			b.refusef(key, "%v", err)
+		}
+		return registration.NewSecret(value)
 	}
 	if s.File == "" {
 		return registration.NewSecret(os.Getenv(s.Env))
@@ -89,15 +104,24 @@ func (b *builder) network(key string, n Network) runner.Network {
 		CACerts: strings.TrimPrefix(b.readFile(key+".caFile", n.CAFile), "\ufeff"),
 		Proxy:   registration.NewSecret(n.Proxy), NoProxy: n.NoProxy,
 	}
+	if n.CAConfigMap != nil {
+		network.CACerts = strings.TrimLeft(network.CACerts+"\n"+b.readConfigMap(key+".caConfigMap", n.CAConfigMap), "\n")
+	}
+	if n.CASecret != nil {
+		certificates := b.read(key+".caSecret", b.fromSecret(key+".caSecret", n.CASecret), "")
+		network.CACerts = strings.TrimLeft(network.CACerts+"\n"+certificates.Reveal(), "\n")
+	}
 	proxyKey := key + ".proxy"
-	if n.ProxyEnv != "" || n.ProxyFile != "" {
+	if n.ProxyEnv != "" || n.ProxyFile != "" || n.ProxySecret != nil {
 		if n.Proxy != "" {
-			b.addf(proxyKey, "is set beside proxyEnv or proxyFile: keep one")
+			b.addf(proxyKey, "is set beside proxyEnv, proxyFile or proxySecret: keep one")
 		}
-		if proxyKey += "Env"; n.ProxyEnv == "" {
+		if proxyKey += "Env"; n.ProxySecret != nil {
+			proxyKey = key + ".proxySecret"
+		} else if n.ProxyEnv == "" {
 			proxyKey = key + ".proxyFile"
 		}
-		network.Proxy = b.read(proxyKey, b.source(key+".proxyEnv", n.ProxyEnv, key+".proxyFile", n.ProxyFile), "")
+		network.Proxy = b.read(proxyKey, b.source(key+".proxyEnv", n.ProxyEnv, key+".proxyFile", n.ProxyFile, n.ProxySecret), "")
 	} else if proxy, err := url.Parse(n.Proxy); err == nil && proxy.User != nil {
 		b.addf(proxyKey, "holds a credential, which does not go in this file: use proxyEnv or proxyFile")
 	}

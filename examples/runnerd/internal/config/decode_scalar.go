@@ -20,11 +20,14 @@ import (
 // number, and 1.10 or no is a text, as written.
 func (d *decoder) scalar(n *yaml.Node, v reflect.Value, key string, line int) {
 	switch {
+	case n.Kind == yaml.MappingNode && len(n.Content) == 2 && n.Content[0].Value == "name" && strings.HasSuffix(key, "]"):
+		d.refuse(line, key, "is a mapping: give the name alone, as in [regcred]")
 	case n.Kind != yaml.ScalarNode:
 		d.refuse(line, key, "is "+shape(n)+": give a single value, in quotes if it holds brackets or a colon")
 	case strings.HasPrefix(n.Tag, "!") && !strings.HasPrefix(n.Tag, "!!"):
 		d.refuse(line, key, "begins with !, which YAML takes for a tag: put it in quotes")
 	default:
+		d.warnIfUnexpanded(key, n.Value, line)
 		if err := d.set(n, v); err != nil {
 			d.refuse(line, key, fmt.Sprintf("is %q: %v", clip(n.Value), err))
 		}

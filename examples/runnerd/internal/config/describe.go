@@ -61,7 +61,9 @@ func (w *Webhook) withRoute(pool string) *Webhook {
 	if w == nil {
 		return nil
 	}
-	return &Webhook{Path: w.route(pool), SecretEnv: w.SecretEnv, SecretFile: w.SecretFile}
+	routed := *w
+	routed.Path = w.route(pool)
+	return &routed
 }
 
 // describe is the reverse of decode. It leaves out the keys whose values are zero.

@@ -69,6 +69,18 @@ type Token struct {
 	TokenEnv string `json:"tokenEnv"`
 	// The file that holds the token. It is read again as needed, so it can be swapped.
 	TokenFile Path `json:"tokenFile"`
+	// The Kubernetes Secret that holds the token. It is read again as needed. For GitHub, no key means a Secret as ARC lays it out, with a token or an App.
+	TokenSecret *Ref `json:"tokenSecret"`
+}
+
+// Ref names a key of a Kubernetes Secret or ConfigMap. In a pool, its cluster and
+// namespace default to those of the pool's kubernetes backend.
+type Ref struct {
+	// The object's name.
+	Name string `json:"name" required:"true"`
+	// The key that holds the value.
+	Key string `json:"key"`
+	Cluster
 }
 
 // Elector has one of its fields set.
@@ -106,9 +118,9 @@ type Budget struct {
 	Parent string `json:"parent"`
 	// The most live runners.
 	Runners int `json:"runners"`
-	// The limit on the sum of the runners' cpu.
+	// The limit on the cores that the runners request, with their sidecars.
 	CPU Cores `json:"cpu"`
-	// The limit on the sum of the runners' memory.
+	// The limit on the memory that the runners request, with their sidecars.
 	Memory Size `json:"memory"`
 }
 

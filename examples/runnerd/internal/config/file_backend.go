@@ -86,6 +86,8 @@ type Registry struct {
 	PasswordEnv string `json:"passwordEnv"`
 	// The file that holds the password.
 	PasswordFile Path `json:"passwordFile"`
+	// The Kubernetes Secret that holds the password.
+	PasswordSecret *Ref `json:"passwordSecret"`
 }
 
 // Cluster says which cluster and namespace to use.

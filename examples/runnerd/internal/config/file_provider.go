@@ -48,6 +48,8 @@ type App struct {
 	KeyEnv string `json:"keyEnv"`
 	// The file that holds the private key.
 	KeyFile Path `json:"keyFile"`
+	// The Kubernetes Secret that holds the private key.
+	KeySecret *Ref `json:"keySecret"`
 }
 
 // Poll says whose jobs count.
@@ -64,6 +66,8 @@ type Webhook struct {
 	SecretEnv string `json:"secretEnv"`
 	// The file that holds that secret.
 	SecretFile Path `json:"secretFile"`
+	// The Kubernetes Secret that holds that secret.
+	SecretSecret *Ref `json:"secretSecret"`
 }
 
 // AgentPool is what Terraform's and Scalr's providers have in common.
@@ -136,12 +140,18 @@ type Lease struct {
 type Network struct {
 	// A file of PEM certificates that are trusted beside the system's.
 	CAFile Path `json:"caFile"`
+	// A ConfigMap that holds such certificates.
+	CAConfigMap *Ref `json:"caConfigMap"`
+	// A Kubernetes Secret that holds such certificates.
+	CASecret *Ref `json:"caSecret"`
 	// The URL of a proxy that needs no password.
 	Proxy string `json:"proxy"`
 	// The environment variable that holds the proxy's URL.
 	ProxyEnv string `json:"proxyEnv"`
 	// The file that holds the proxy's URL.
 	ProxyFile Path `json:"proxyFile"`
+	// The Kubernetes Secret that holds the proxy's URL.
+	ProxySecret *Ref `json:"proxySecret"`
 	// Hosts, domains and CIDR ranges that are reached directly.
 	NoProxy []string `json:"noProxy"`
 }

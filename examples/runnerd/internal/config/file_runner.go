@@ -43,6 +43,8 @@ type Secret struct {
 	Env string `json:"env"`
 	// The file that holds the value.
 	File Path `json:"file"`
+	// The Kubernetes Secret that holds the value.
+	Secret *Ref `json:"secret"`
 }
 
 // RunnerFile is a file that a runner can read.
@@ -100,4 +102,8 @@ type DockerInDocker struct {
 	Image string `json:"image"`
 	// Further arguments of dockerd.
 	Args []string `json:"args"`
+	// The cores guaranteed to the daemon, in which a job's containers run.
+	CPU Cores `json:"cpu"`
+	// The daemon's memory, both guarantee and limit.
+	Memory Size `json:"memory"`
 }

@@ -43,11 +43,14 @@ func keysOf(t reflect.Type) (keys []keyInfo) {
 // t that was probably meant, if there is one.
 func advise(t reflect.Type, name string) (advice, guess string) {
 	keys, name := keysOf(t), clip(name)
+	if hint, ok := foreignKeys[t][name]; ok {
+		return "unknown key: " + hint, strings.TrimPrefix(hint, "use ")
+	}
 	if len(keys) == 0 {
 		return "unknown key: this section takes none", ""
 	}
 	if slices.ContainsFunc(keys, func(k keyInfo) bool { return k.name == name+"Env" }) {
-		return fmt.Sprintf("unknown key: a secret does not go in this file, so use %[1]sEnv or %[1]sFile", name), name + "Env"
+		return fmt.Sprintf("unknown key: a secret does not go in this file, so use %[1]sEnv, %[1]sFile or %[1]sSecret", name), name + "Env"
 	}
 	// Two sections call the same thing by two names.
 	synonym := map[string]string{"url": "address", "address": "url"}[name]

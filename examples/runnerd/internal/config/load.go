@@ -51,6 +51,9 @@ func Parse(path string, data []byte) (*File, error) {
 		return nil, r.err()
 	}
 	if !d.gaveUp {
+		for i := range f.Pools {
+			f.Pools[i].placeRefs()
+		}
 		f.check(&d.report)
 	}
 	if err := d.err(); err != nil {
@@ -67,10 +70,16 @@ func (f *File) check(r *report) {
 	config := b.setup().Manager
 	_, err := runner.NewManager(config)
 	b.explainManager(err)
-	f.warnings = b.warnings
+	f.warnings = append(f.warnings, b.warnings...)
 	for i, pool := range config.Pools {
 		if pool.Provider != nil {
-			f.Pools[i].image = pool.Provider.Describe().Runner.Merge(pool.Runner).Image
+			defaults := pool.Provider.Describe().Runner
+			for _, backend := range BackendsOf(pool) {
+				if backend != nil && backend.Describe().Overlay != nil {
+					defaults = backend.Describe().Overlay.Yield(defaults)
+				}
+			}
+			f.Pools[i].image = defaults.Merge(pool.Runner).Image
 		}
 	}
 }

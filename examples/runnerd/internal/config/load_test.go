@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-var fixtures = []string{"testdata/v1-fleet.yaml", "testdata/v1.yaml", "testdata/v1-one-host.json", "testdata/three-pools.yaml", "testdata/job-pods.yaml", "testdata/v1-memory.yaml"}
+var fixtures = []string{"testdata/v1-fleet.yaml", "testdata/v1.yaml", "testdata/v1-one-host.json", "testdata/three-pools.yaml", "testdata/job-pods.yaml", "testdata/v1-memory.yaml", "testdata/v1-secrets.yaml"}
 
 // withPool returns a file with one pool, which has these further keys.
 func withPool(keys string) string {
@@ -110,7 +110,7 @@ func TestAFaultyFileGetsOneClearMistake(t *testing.T) {
 		"version: 2\nfleets: []\n":       "f.yaml:1: version: is 2, but this runnerd reads up to version 1",
 		plain + "listen: ':8080'\n":      "f.yaml:11: listen: is not on loopback",
 		plain + "listen: 8080\n":         "give a host and a port",
-		plain + "auth: {token: abc}\n":   "use tokenEnv or tokenFile",
+		plain + "auth: {token: abc}\n":   "use tokenEnv, tokenFile or tokenSecret",
 
 		withPool("max: 1, runner: {memory: 512m}"):                                              "write 512Mi or 512MB",
 		withPool("max: 1, runner: {memory: 4}"):                                                 "give at least 1Mi",

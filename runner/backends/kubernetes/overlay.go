@@ -1,0 +1,70 @@
+package kubernetes
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/internal/containers"
+)
+
+// Yield drops the image, command, variables and mounts that the pod template gives the runner's container.
+func (b abilities) Yield(defaults runner.Template) runner.Template {
+	own := findContainer(b.config.PodTemplate.Spec.Containers, containers.RunnerName)
+	if own == nil {
+		return defaults
+	}
+	if own.Image != "" && own.Image != defaults.Image {
+		defaults.Image = ""
+	}
+	if len(own.Command) > 0 {
+		defaults.Command, defaults.Args = nil, nil
+	}
+	defaults.Env, defaults.Volumes = maps.Clone(defaults.Env), slices.Clone(defaults.Volumes)
+	for _, variable := range own.Env {
+		delete(defaults.Env, variable.Name)
+	}
+	for i, volume := range defaults.Volumes {
+		if slices.ContainsFunc(own.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == volume.Path }) {
+			defaults.Volumes[i].Path = ""
+		}
+	}
+	return defaults
+}
+
+// Requests counts as the scheduler does.
+func (b abilities) Requests(t runner.Template) (cpu float64, memory int64) {
+	m, _ := b.merge(runner.Spec{Template: t}) // ValidateTemplate reports its mistakes.
+	return float64(podRequest(m.pod.Spec, corev1.ResourceCPU)) / 1000, podRequest(m.pod.Spec, corev1.ResourceMemory)
+}
+
+// podRequest returns millicores or bytes.
+func podRequest(pod corev1.PodSpec, name corev1.ResourceName) int64 {
+	// A limit stands for a request that is left out.
+	amount := func(lists ...corev1.ResourceList) int64 {
+		for _, list := range lists {
+			if quantity, ok := list[name]; ok && name == corev1.ResourceCPU {
+				return quantity.MilliValue()
+			} else if ok {
+				return quantity.Value()
+			}
+		}
+		return 0
+	}
+	var running, peak int64
+	for _, c := range pod.InitContainers {
+		request := amount(c.Resources.Requests, c.Resources.Limits)
+		if peak = max(peak, running+request); isSidecar(c) {
+			running += request
+		}
+	}
+	for _, c := range pod.Containers {
+		running += amount(c.Resources.Requests, c.Resources.Limits)
+	}
+	if pod.Resources != nil {
+		peak = max(peak, amount(pod.Resources.Requests))
+	}
+	return max(running, peak) + amount(pod.Overhead)
+}
