@@ -52,7 +52,7 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("With a config file:", runCommand(), validateCommand(), doctorCommand(), schemaCommand())
+	group("With a config file:", runCommand(), validateCommand(), doctorCommand(), importCommand(), schemaCommand())
 	group("With a running daemon:", statusCommand(), whyCommand(), drainCommand(), abortCommand(), pauseCommand(), resumeCommand(),
 		logsCommand(), clearCommand(), reloadCommand(), execCommand(), leaseCommand())
 	root.AddCommand(demoCommand(), standInCommand(), versionCommand())

@@ -26,12 +26,22 @@ type decoder struct {
 	dir         string
 	depth, cost int
 	gaveUp      bool
+	// unknown is set for another tool's file, and hears of the keys that have no field.
+	unknown func(key string, line int)
 }
 
 // decode fills v from n. line is that of key.
 func (d *decoder) decode(n *yaml.Node, v reflect.Value, key string, line int) {
 	defer func() { d.depth-- }()
 	if n = d.enter(n, len(key)); n == nil {
+		return
+	}
+	if v.Type() == reflect.TypeFor[yaml.Node]() {
+		v.Set(reflect.ValueOf(*n))
+		return
+	}
+	// Charts write an absent value in many ways. Only an optional section, such as emptyDir, means something by {}.
+	if d.unknown != nil && isEmpty(n) && (v.Kind() != reflect.Pointer || n.Kind != yaml.MappingNode) {
 		return
 	}
 	d.file.places[strings.ToLower(key)] = place{key: key, line: line}
@@ -154,6 +164,10 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, key string, line int) {
 		case i >= 0:
 			given[known[i].name] = e.line
 			d.decode(e.value, v.FieldByIndex(known[i].index), join(key, e.name), e.line)
+		case d.unknown != nil:
+			if !isEmpty(e.value) {
+				d.unknown(join(key, clip(e.name)), e.line)
+			}
 		case key == "" && (strings.HasPrefix(e.name, "x-") || e.name == "$schema"):
 		case !d.full():
 			advice, guess := advise(v.Type(), e.name)

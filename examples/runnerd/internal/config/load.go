@@ -90,6 +90,10 @@ func readLimited(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
+	return readAll(path, file)
+}
+
+func readAll(path string, file io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
 	if len(data) > maxFileSize {
 		return nil, fmt.Errorf("%s is over the limit of 1 MiB: check that it is the right file", path)
