@@ -176,7 +176,28 @@ func (p *pool) demand() runner.Demand {
 	for _, j := range listed {
 		demand.Bound = append(demand.Bound, runner.BoundJob{ID: j.info.ID, Metadata: j.metadata})
 	}
+	demand.Queue = p.firstWaiting()
 	return demand
+}
+
+// firstWaiting names the jobs whose runners are starting, and the first of those that have none.
+func (p *pool) firstWaiting() (queue []runner.QueuedJob) {
+	var jobs []*job
+	for j := range p.queue.all() {
+		if jobs = append(jobs, j); len(jobs) == leastListed {
+			break
+		}
+	}
+	for _, s := range p.seats {
+		if j := s.job; j != nil && !j.began && !j.ended() {
+			jobs = append(jobs, j)
+		}
+	}
+	slices.SortFunc(jobs, func(a, b *job) int { return cmp.Compare(a.seq, b.seq) })
+	for _, j := range jobs {
+		queue = append(queue, runner.QueuedJob{Job: j.info})
+	}
+	return queue
 }
 
 // waiting returns the job with the given ID if it wants a runner, or else nil.

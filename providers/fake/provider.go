@@ -55,6 +55,9 @@ func (p *Provider) Demand(ctx context.Context, owner runner.Owner) (runner.Deman
 // boundListed is how many bound jobs without a runner are listed.
 const boundListed = 256
 
+// queueListed is how many waiting jobs are named for people.
+const queueListed = 64
+
 func (p *Provider) demand(pool *pool) runner.Demand {
 	demand := runner.Demand{Waiting: len(pool.queue.waiting), Running: pool.running, Credential: p.sharedID()}
 	if p.lies.NoneRunning {
@@ -65,6 +68,12 @@ func (p *Provider) demand(pool *pool) runner.Demand {
 	for _, j := range listed {
 		demand.Bound = append(demand.Bound, runner.BoundJob{ID: j.ID, Metadata: j.Metadata})
 	}
+	for _, j := range slices.Concat(pool.queue.waiting[:min(len(pool.queue.waiting), queueListed)], listed) {
+		if j.waits() && len(demand.Queue) < queueListed {
+			demand.Queue = append(demand.Queue, runner.QueuedJob{Job: j.public()})
+		}
+	}
+	slices.SortStableFunc(demand.Queue, func(a, b runner.QueuedJob) int { return a.QueuedAt.Compare(b.QueuedAt) })
 	return demand
 }
 
