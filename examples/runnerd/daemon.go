@@ -26,6 +26,8 @@ type daemon struct {
 	// stateDir is empty if it cannot be written. store is never nil.
 	stateDir string
 	store    *state.Store
+	// history is set once the daemon runs.
+	history *historyStore
 
 	// sweeping is taken before reloading.
 	sweeping sync.Mutex
@@ -88,6 +90,8 @@ func (d *daemon) run(ctx context.Context) error {
 	if t := d.setup.Load().File.Tracing; t != nil {
 		defer d.startTracing(ctx, t.Endpoint)()
 	}
+	d.history = d.startHistory()
+	defer d.history.close()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, s := range d.servers {
 		d.logger.Info("listening", "for", s.purpose, "address", s.listener.Addr().String())

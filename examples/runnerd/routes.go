@@ -30,6 +30,8 @@ type daemonStatus struct {
 	Leftovers []leftover `json:"leftovers,omitempty"`
 	// StateProblem is why the state cannot be kept.
 	StateProblem *string `json:"stateProblem,omitempty"`
+	// HistoryProblem is why runners and jobs cannot be recorded.
+	HistoryProblem string `json:"historyProblem,omitempty"`
 }
 
 // refusal is the body of each error of the API.
@@ -46,6 +48,9 @@ func (d *daemon) routes() *http.ServeMux {
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "runnerd_leftover_pools", Help: "Dropped or moved pools of which something is left that status names.",
 		}, func() float64 { return float64(len(d.leftovers(d.manager.Status()))) }),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "runnerd_history_failing", Help: "1 while runners and jobs cannot be recorded.",
+		}, func() float64 { return d.history.failing() }),
 		prometheus.NewCounterFunc(prometheus.CounterOpts{
 			Name: "runnerd_log_lines_dropped_total", Help: "Log lines that were dropped because the log's reader fell behind.",
 		}, func() float64 { return float64(d.manager.Status().DroppedLogLines) }))
@@ -56,6 +61,9 @@ func (d *daemon) routes() *http.ServeMux {
 	mux.HandleFunc("GET /readyz", d.serveReady)
 	mux.Handle("GET /{$}", d.guard(toRead, dashboard.New(d.manager).ServeHTTP))
 	mux.Handle("GET /api/status", d.guard(toRead, d.serveStatus))
+	mux.Handle("GET /api/jobs", d.guard(toRead, serveHistory(d, readJobs)))
+	mux.Handle("GET /api/usage", d.guard(toRead, serveHistory(d, readUsage)))
+	mux.Handle("GET /api/runners/{runner}", d.guard(toRead, serveHistory(d, readRunner)))
 	mux.Handle("POST /api/reload", d.guard(toChange, d.serveReload))
 	mux.Handle("POST /api/pools/{pool}/drain", d.guard(toChange, d.serveDrain))
 	mux.Handle("POST /api/pools/{pool}/pause", d.guard(toChange, d.servePause(true)))
@@ -94,6 +102,7 @@ func (d *daemon) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	status := d.manager.Status()
 	respond(w, http.StatusOK, daemonStatus{
 		Status: status, Version: version(), Reload: d.lastReload.Load(), Leftovers: d.leftovers(status), StateProblem: d.memory.problem.Load(),
+		HistoryProblem: d.history.problem(),
 	})
 }
 

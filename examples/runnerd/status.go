@@ -87,6 +87,9 @@ func printNotices(w io.Writer, status daemonStatus) {
 		fmt.Fprintln(w, "\nNo leader can be elected:")
 		printDiagnosis(w, status.Problem)
 	}
+	if status.HistoryProblem != "" {
+		fmt.Fprintf(w, "\nThe history cannot be written, though jobs still run:\n  %s\n", oneLine(status.HistoryProblem))
+	}
 	if n := status.DroppedLogLines; n > 0 {
 		fmt.Fprintf(w, "\nThe log has lost %s: check what reads the daemon's standard error.\n", count(int(n), "line"))
 	}

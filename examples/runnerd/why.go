@@ -14,8 +14,16 @@ import (
 )
 
 func whyCommand() *cobra.Command {
-	cmd, c := poolCommand("why", "Say what a pool wants, what holds it back, and what to do")
-	asJSON := cmd.Flags().Bool("json", false, "print the pool's status as JSON")
+	cmd, c := poolCommand("why", "Say what holds a pool back, or what became of a job or a runner, and what to do")
+	cmd.Use = "why POOL|JOB|RUNNER"
+	cmd.Long = cmd.Short + ".\n\nGive a job by its ID, by its run's ID, or by the URL of its page."
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 || strings.TrimSpace(args[0]) == "" {
+			return fmt.Errorf("name one pool, job or runner, as in: %s linux", cmd.CommandPath())
+		}
+		return nil
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print the pool's status, or what is known of the job or runner, as JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		status, err := c.status(cmd.Context())
 		if err != nil {
@@ -23,14 +31,21 @@ func whyCommand() *cobra.Command {
 		}
 		switch pool := status.Pool(args[0]); {
 		case pool.Name == "":
-			return noSuchPool(status.Status, args[0])
+			found, err := c.find(cmd.Context(), status.Status, args[0])
+			if err != nil {
+				return err
+			}
+			if *asJSON {
+				return printJSON(cmd.OutOrStdout(), found)
+			}
+			printFinding(cmd.OutOrStdout(), status.Status, &found)
 		case *asJSON:
 			return printJSON(cmd.OutOrStdout(), pool)
 		default:
 			printWhy(cmd.OutOrStdout(), status.Time, pool)
-			printNotices(cmd.OutOrStdout(), status)
-			return nil
 		}
+		printNotices(cmd.OutOrStdout(), status)
+		return nil
 	}
 	return cmd
 }
@@ -107,8 +122,15 @@ func describeSlowest(now time.Time, p runner.PoolStatus) string {
 	if i < 0 {
 		return ""
 	}
-	r := p.Runners[i]
-	return fmt.Sprintf("%s, starting for %s: %s", r.Name, span(now.Sub(r.Timeline[0].Time)), cmp.Or(r.Reason, "it is not yet online"))
+	return describeStart(now, &p.Runners[i])
+}
+
+func describeStart(now time.Time, r *runner.RunnerStatus) string {
+	since := now
+	if len(r.Timeline) > 0 {
+		since = r.Timeline[0].Time
+	}
+	return fmt.Sprintf("%s, starting for %s: %s", r.Name, span(now.Sub(since)), cmp.Or(r.Reason, "it is not yet online"))
 }
 
 func describeJob(job runner.Job) string {

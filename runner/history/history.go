@@ -99,19 +99,19 @@ func (h *History) Record(manager *runner.Manager) (stop func()) {
 // the instance for the next. It waits two seconds at most, not at all for a database
 // that is failing, and always returns nil.
 func (h *History) Finish(ctx context.Context, record runner.Record) error {
-	h.flush(ctx, func(t *tracker) { t.finish(&record, time.Now()) })
+	h.flush(ctx, func(r *recording) { r.follower.Do(func() { r.tracker.finish(&record, time.Now()) }) })
 	return nil
 }
 
-// flush calls then after the events so far, and waits briefly until all that is written.
-func (h *History) flush(ctx context.Context, then func(*tracker)) {
+// flush has gather bring the recording up to date, if there is one, and waits briefly until that is written.
+func (h *History) flush(ctx context.Context, gather func(*recording)) {
 	r := h.recording.Load()
 	if r == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, finishPatience)
 	defer cancel()
-	r.follower.Do(func() { then(r.tracker) })
+	gather(r)
 	r.writer.await(ctx)
 }
 

@@ -83,7 +83,7 @@ func (d *daemon) start() {
 	require.NoError(d.t, err)
 
 	cmd, exited := exec.Command(d.program, "run", "--config", d.config, "--drain-on-exit"), make(chan struct{})
-	cmd.Env = append(os.Environ(),
+	cmd.Env = append(os.Environ(), "STATE_DIRECTORY="+filepath.Join(filepath.Dir(d.config), "state"),
 		"GITHUB_TOKEN="+githubtest.DefaultToken, "TERRAFORM_TOKEN="+terraformtest.DefaultToken, "SCALR_TOKEN="+scalrtest.DefaultToken)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if d.bed != nil {

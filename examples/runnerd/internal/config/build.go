@@ -33,6 +33,8 @@ type Setup struct {
 
 	// Forecasts are the scalers of the pools that have one, by pool.
 	Forecasts map[string]*PrimedForecast
+	// Recorder is the same in every reload.
+	Recorder *Recorder
 
 	// made holds the clients, providers and backends, by their settings.
 	made map[string]any
@@ -92,6 +94,7 @@ func newBuilder(r *report, previous *Setup, logger *slog.Logger) *builder {
 	if previous != nil {
 		b.previous = previous.made
 	}
+	b.result.Recorder = recorderOf(previous)
 	return b
 }
 
@@ -128,6 +131,7 @@ func (b *builder) setup() *Setup {
 	f := b.file
 	b.checkName("name", f.Name)
 	b.daemon()
+	b.history()
 	config := runner.Config{
 		Name: f.Name, Elector: b.elector(f.Elector), Logger: b.logger,
 		LookInterval: time.Duration(f.LookInterval), CallTimeout: time.Duration(f.CallTimeout),
@@ -165,6 +169,8 @@ func (b *builder) pool(key string, p Pool) runner.Pool {
 		StopGrace: time.Duration(p.StopGrace), KeepFailed: time.Duration(p.KeepFailed),
 		Budget: p.Budget, Priority: p.Priority, Weight: p.Weight, Metadata: p.Metadata,
 	}
+	pool.Finish = b.result.Recorder.finish
+	b.checkPrices(key, p)
 	if pool.Provider == nil {
 		b.spoil(key + ".provider")
 		b.spoil(key + ".reusable")

@@ -72,6 +72,7 @@ func (b *builder) refuseRestart(old *File) {
 		{"name", old.Name, f.Name}, {"listen", old.Address(), f.Address()}, {"webhookListen", old.WebhookListen, f.WebhookListen},
 		{"elector", old.Elector, f.Elector}, {"tracing", old.Tracing, f.Tracing}, {"stateDir", old.StateDir, f.StateDir},
 		{"lookInterval", old.LookInterval, f.LookInterval}, {"callTimeout", old.CallTimeout, f.CallTimeout},
+		{"history", old.History, f.History},
 	} {
 		if !reflect.DeepEqual(setting.old, setting.new) {
 			b.addf(setting.key, "cannot change in a reload: restart runnerd, or undo the change")

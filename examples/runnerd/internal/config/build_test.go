@@ -58,6 +58,8 @@ func TestKeysReachTheLibrary(t *testing.T) {
 	}, kinds)
 
 	linux := c.Pools[0]
+	assert.NotNil(t, linux.Finish, "the history's")
+	linux.Finish = nil
 	assert.Equal(t, runner.Pool{
 		Name: "linux", Min: 1, Max: 20, StartTimeout: 3 * time.Minute, IdleTimeout: -1, JobTimeout: 6 * time.Hour, MaxAge: 24 * time.Hour,
 		StopGrace: 2 * time.Hour, KeepFailed: 15 * time.Minute, Budget: "cluster", Priority: 5, Weight: 3,

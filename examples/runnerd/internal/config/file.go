@@ -30,6 +30,8 @@ type File struct {
 	WebhookListen string `json:"webhookListen"`
 	// Where the daemon keeps what it remembers. Default STATE_DIRECTORY, or else runnerd/NAME in the user's XDG state directory.
 	StateDir Path `json:"stateDir"`
+	// The record of runners and jobs.
+	History History `json:"history"`
 	// Picks one leader among the daemons of one name.
 	Elector *Elector `json:"elector"`
 	// Sends a trace of each runner to an OpenTelemetry collector.
@@ -180,6 +182,8 @@ type Pool struct {
 	// The pool's share among those of its priority. Default 1.
 	Weight int `json:"weight"`
 
+	// The price of one runner for an hour, in any currency, from which usage gives a cost.
+	HourlyPrice float64 `json:"hourlyPrice"`
 	// Reaches the pool's instances and events. It must hold no secret.
 	Metadata map[string]string `json:"metadata"`
 	// Name the causes of failures from their log tails. The first that matches wins.

@@ -23,6 +23,8 @@ type ListedBackend struct {
 	Name string `json:"name" required:"true"`
 	// The most runners here. Default only the pool's max.
 	Max int `json:"max"`
+	// The price of one runner here for an hour. Default the pool's.
+	HourlyPrice *float64 `json:"hourlyPrice"`
 	Backend
 	// Laid over the pool's runner.
 	Runner Runner `json:"runner"`

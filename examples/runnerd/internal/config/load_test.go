@@ -14,7 +14,8 @@ import (
 	"pgregory.net/rapid"
 )
 
-var fixtures = []string{"testdata/v1-fleet.yaml", "testdata/v1.yaml", "testdata/v1-one-host.json", "testdata/three-pools.yaml", "testdata/job-pods.yaml", "testdata/v1-memory.yaml", "testdata/v1-secrets.yaml"}
+var fixtures = []string{"testdata/v1-fleet.yaml", "testdata/v1.yaml", "testdata/v1-one-host.json", "testdata/three-pools.yaml", "testdata/job-pods.yaml", "testdata/v1-memory.yaml", "testdata/v1-secrets.yaml",
+	"testdata/v1-history.yaml", "testdata/v1-history-file.yaml", "testdata/v1-history-secret.yaml"}
 
 // withPool returns a file with one pool, which has these further keys.
 func withPool(keys string) string {

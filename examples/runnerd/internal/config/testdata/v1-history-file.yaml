@@ -1,0 +1,3 @@
+name: acme
+history: {postgres: {urlFile: /run/secrets/database}}
+pools: []

@@ -1,0 +1,3 @@
+name: acme
+history: {postgres: {urlSecret: {name: database, key: url}}}
+pools: []
