@@ -50,9 +50,19 @@ func TestTheManifestsHoldAValidConfigAndNoRightBeyondTheBackends(t *testing.T) {
 		byKind[m.Kind] = m
 	}
 	require.NotEmpty(t, byKind["Role"].Rules)
-	assert.Subset(t, backend.Rules, byKind["Role"].Rules)
+	forState := []string{"configmaps create", "configmaps get", "configmaps update"}
+	assert.Subset(t, append(rights(backend.Rules), forState...), rights(byKind["Role"].Rules))
 	_, err := config.Parse("runnerd.yaml", []byte(byKind["ConfigMap"].Data["runnerd.yaml"]))
 	assert.NoError(t, err)
+}
+
+func rights(rules []rbacv1.PolicyRule) (all []string) {
+	for _, rule := range rules {
+		for _, verb := range rule.Verbs {
+			all = append(all, strings.Join(rule.Resources, ",")+" "+verb)
+		}
+	}
+	return all
 }
 
 func startGitHub(t *testing.T) (*githubtest.Server, string) {

@@ -151,7 +151,7 @@ func (r *report) add(checks ...runner.Check) {
 		}
 		fmt.Fprintln(r.out, mark, oneLine(strings.TrimPrefix(check.Pool+": "+check.Name, ": ")))
 		if check.Problem != nil {
-			printDiagnosis(r.out, check.Problem)
+			printDiagnosis(r.out, diagnosisWithKeys(check.Problem))
 		}
 	}
 }

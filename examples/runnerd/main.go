@@ -55,7 +55,7 @@ func rootCommand() *cobra.Command {
 	group("With a config file:", runCommand(), validateCommand(), doctorCommand(), importCommand(), schemaCommand())
 	group("With a running daemon:", statusCommand(), whyCommand(), jobsCommand(), usageCommand(),
 		drainCommand(), abortCommand(), pauseCommand(), resumeCommand(),
-		logsCommand(), clearCommand(), reloadCommand(), execCommand(), leaseCommand())
+		logsCommand(), clearCommand(), uninstallCommand(), reloadCommand(), execCommand(), leaseCommand())
 	root.AddCommand(demoCommand(), standInCommand(), versionCommand())
 	return root
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -241,4 +242,13 @@ func TestLogsShowsAndFollowsARunnerAndStatusChecksForFailingPools(t *testing.T) 
 	failing := s.awaitStatus(func(s daemonStatus) bool { return s.Pool("infra").Health == runner.HealthFailing })
 	s.ask(1, "status", "--check")
 	assert.Contains(t, s.ask(0, "logs", failing.Pool("infra").Failures[0].Runner), "last words")
+}
+
+func TestTheAlertsNameMetricsThatTheDaemonServes(t *testing.T) {
+	served := request(newSite(t, " []").start().servers[0], "GET", "/metrics", "").Body.String()
+	names := regexp.MustCompile(`runnerd_\w+`).FindAllString(readText(t, "../../runner/metrics/alerts.yaml"), -1)
+	require.NotEmpty(t, names)
+	for _, name := range names {
+		assert.Contains(t, served, "\n"+name+" ")
+	}
 }

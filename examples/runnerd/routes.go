@@ -64,6 +64,7 @@ func (d *daemon) routes() *http.ServeMux {
 	mux.Handle("GET /api/jobs", d.guard(toRead, serveHistory(d, readJobs)))
 	mux.Handle("GET /api/usage", d.guard(toRead, serveHistory(d, readUsage)))
 	mux.Handle("GET /api/runners/{runner}", d.guard(toRead, serveHistory(d, readRunner)))
+	mux.Handle("POST /api/uninstall", d.guard(toChange, d.serveUninstall))
 	mux.Handle("POST /api/reload", d.guard(toChange, d.serveReload))
 	mux.Handle("POST /api/pools/{pool}/drain", d.guard(toChange, d.serveDrain))
 	mux.Handle("POST /api/pools/{pool}/pause", d.guard(toChange, d.servePause(true)))
@@ -99,7 +100,7 @@ func (d *daemon) serveReady(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (d *daemon) serveStatus(w http.ResponseWriter, _ *http.Request) {
-	status := d.manager.Status()
+	status := withKeys(d.manager.Status())
 	respond(w, http.StatusOK, daemonStatus{
 		Status: status, Version: version(), Reload: d.lastReload.Load(), Leftovers: d.leftovers(status), StateProblem: d.memory.problem.Load(),
 		HistoryProblem: d.history.problem(),

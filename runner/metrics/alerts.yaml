@@ -12,19 +12,25 @@ groups:
           description: The manager's status says why the election fails.
 
       - alert: RunnerkitPoolFailing
-        expr: max by (manager, pool) (runnerkit_pool_health{health="failing"}) == 1
+        expr: |
+          (max by (manager, pool, cause) (runnerkit_pool_problem) == 1
+            and on (manager, pool) runnerkit_pool_health{health="failing"} == 1)
+          or on (manager, pool) max by (manager, pool) (runnerkit_pool_health{health="failing"}) == 1
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Pool {{ $labels.pool }} has a fault and no working runner.
+          summary: Pool {{ $labels.pool }} has a fault{{ with $labels.cause }} ({{ . }}){{ end }} and no working runner.
           description: The pool's status gives the cause and the next step.
 
       - alert: RunnerkitPoolDegraded
-        expr: max by (manager, pool) (runnerkit_pool_health{health="degraded"}) == 1
+        expr: |
+          (max by (manager, pool, cause) (runnerkit_pool_problem) == 1
+            and on (manager, pool) runnerkit_pool_health{health="degraded"} == 1)
+          or on (manager, pool) max by (manager, pool) (runnerkit_pool_health{health="degraded"}) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Pool {{ $labels.pool }} has a fault, but may still serve jobs.
+          summary: Pool {{ $labels.pool }} has a fault{{ with $labels.cause }} ({{ . }}){{ end }}, but may still serve jobs.
           description: The pool's status gives the cause and the next step.
 
       - alert: RunnerkitJobsStuck
@@ -73,3 +79,20 @@ groups:
         annotations:
           summary: Client {{ $labels.client }} has under a tenth of its rate limit {{ $labels.limit }} left.
           description: Use a credential with a higher limit, or one that nothing else shares.
+
+      # The rest are for runnerd.
+      - alert: RunnerdReloadRefused
+        expr: runnerd_reload_failed == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: runnerd has refused its config file, and runs on an earlier one.
+          description: runnerd status lists the mistakes.
+
+      - alert: RunnerdLeftovers
+        expr: runnerd_leftover_pools > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A pool that was dropped or moved has left runners behind.
+          description: runnerd status names them, and the command that clears them.

@@ -56,6 +56,12 @@ func (p *Pool) Clusters() (all []*Kubernetes) {
 	return all
 }
 
+// HasCache reports whether p has a cache volume.
+func (p *Pool) HasCache() (found bool) {
+	each(reflect.ValueOf(p), func(v *Volume) { found = found || v.Cache })
+	return found
+}
+
 // placeRefs has each reference that names no cluster or namespace follow the pool's runners.
 func (p *Pool) placeRefs() {
 	if clusters := p.Clusters(); len(clusters) > 0 {

@@ -105,3 +105,8 @@ func TestASecretInARCsLayoutGivesItsTokenOrItsApp(t *testing.T) {
 	_, err = b.token("github", g.Token).Load(t.Context())
 	assert.ErrorContains(t, err, "read the Secret missing in arc")
 }
+
+func TestAHintNamesTheKeyBesideTheField(t *testing.T) {
+	assert.Equal(t, "Install it, or raise Max (config key max), StartTimeout (config key startTimeout) or Network.CACerts (config key network.caFile).",
+		WithKeys("Install it, or raise Max, StartTimeout or Network.CACerts."))
+}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -96,6 +97,8 @@ type document struct {
 	line   int
 	// name and namespace are an object's own.
 	name, namespace string
+	// under is the key of a parent chart that holds the document.
+	under string
 }
 
 func (c *converter) read(input Input) error {
@@ -143,7 +146,7 @@ func (d document) convert(root *yaml.Node, mayList bool) {
 	case kind == "AgentPool":
 		spec := specOf[agentPool](&d, root)
 		d.agentPool(spec)
-	case kind == "HelmRelease":
+	case kind == "HelmRelease" && d.name == "":
 		d.helmRelease(root)
 	case kind != "":
 		d.remarkf("kind", "%.40s is not converted: keep it if the runners use it", redact(kind))
@@ -156,8 +159,18 @@ func (d document) convert(root *yaml.Node, mayList bool) {
 		var values scalrValues
 		d.reader.Decode(root, "", &values)
 		d.scalr(values)
+	case mayList && len(keys) > 0:
+		// A parent chart has its subcharts' values under their names.
+		for _, name := range slices.Sorted(maps.Keys(keys)) {
+			if inner := keys[name]; inner.Kind == yaml.MappingNode && len(inner.Content) > 0 {
+				d.under = name
+				d.convert(&inner, false)
+			} else if adviceOn(name) != "" {
+				d.remarkf(redact(name), "is not converted: it is of no tool that runnerd knows")
+			}
+		}
 	default:
-		d.remarkf("", "this document is not converted: it is of no tool that runnerd knows")
+		d.remarkf(redact(d.under), "is not converted: it is of no tool that runnerd knows")
 	}
 	for i := range items {
 		d.convert(&items[i], false)
@@ -188,7 +201,7 @@ func (d document) helmRelease(root *yaml.Node) {
 	if spec.TargetNamespace != "" {
 		d.name, d.namespace = spec.TargetNamespace+"-"+d.name, spec.TargetNamespace
 	}
-	if d.name = cmp.Or(spec.ReleaseName, d.name); spec.Values.Kind == yaml.MappingNode && spec.Values.Anchor == "" && root.Anchor == "" {
+	if d.name = cmp.Or(spec.ReleaseName, d.name, d.Release, "runners"); spec.Values.Kind == yaml.MappingNode {
 		d.convert(&spec.Values, false)
 	} else {
 		d.remarkf("spec.values", "holds no plain values: import what helm get values prints")

@@ -4,6 +4,8 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -65,4 +67,32 @@ func FuzzImportGivesAValidConfigOrAnError(f *testing.F) {
 			assert.NotRegexp(t, secretText, result.Config+result.Remarks.Error())
 		}
 	})
+}
+
+func TestTheManualsAfterIsWhatItsBeforeBecomes(t *testing.T) {
+	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, "../../../../../docs/moving.md"), -1)
+	require.Len(t, blocks, 8)
+	understood := func(text string) string {
+		file, err := config.Parse("f", []byte(text))
+		require.NoError(t, err)
+		return file.Describe()
+	}
+	for pair := range slices.Chunk(blocks, 2) {
+		result, err := Import([]Input{{StandardInput, strings.NewReader(pair[0][1])}}, Options{Name: "runnerd"})
+		require.NoError(t, err)
+		assert.Equal(t, understood(pair[1][1]), understood(result.Config))
+	}
+}
+
+func TestValuesAreFoundInsideOtherFiles(t *testing.T) {
+	const values = "{githubConfigUrl: 'https://github.com/acme', githubConfigSecret: hub, maxRunners: 7}"
+	for _, text := range []string{
+		"{kind: HelmRelease, metadata: {name: linux}, spec: {values: " + values + "}}",
+		"{gha-runner-scale-set: " + values + "}",
+		"[" + values + "]",
+	} {
+		result, err := convert("linux.yaml", text)
+		require.NoError(t, err)
+		assert.Regexp(t, `(?s)name: linux\n.*max: 7`, result.Config)
+	}
 }

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+// withKeys returns status with config keys in its hints, which the library gives in terms of Go.
+func withKeys(status runner.Status) runner.Status {
+	status.Problem, status.Pools = diagnosisWithKeys(status.Problem), slices.Clone(status.Pools)
+	for i := range status.Pools {
+		p := &status.Pools[i]
+		p.Hint, p.Problem, p.Failures = config.WithKeys(p.Hint), diagnosisWithKeys(p.Problem), slices.Clone(p.Failures)
+		for j := range p.Failures {
+			p.Failures[j].Hint = config.WithKeys(p.Failures[j].Hint)
+		}
+	}
+	return status
+}
+
+func diagnosisWithKeys(d *runner.Diagnosis) *runner.Diagnosis {
+	if d == nil {
+		return nil
+	}
+	reworded := *d
+	reworded.Hint = config.WithKeys(d.Hint)
+	return &reworded
+}
