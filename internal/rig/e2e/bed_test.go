@@ -108,6 +108,8 @@ type bed struct {
 	backend runner.Backend
 	// namespace is set on Kubernetes.
 	namespace *kubetest.Namespace
+	// sharesRunners says that this process adopts the runners of a child, which so must have its user.
+	sharesRunners bool
 }
 
 // onBackends runs a test in parallel on the given kinds of backend, or on all three.

@@ -45,6 +45,7 @@ type ending struct {
 
 func newTwin(t *testing.T, install string, isReal bool) *twin {
 	b := newBed(t, onProcess)
+	b.sharesRunners = true
 	link := filepath.Join(b.Dir, "install")
 	require.NoError(t, os.RemoveAll(link))
 	require.NoError(t, os.Symlink(install, link))
@@ -151,8 +152,9 @@ func refusingAddress(t testing.TB) string {
 var (
 	times     = regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\dZ: `)
 	addresses = regexp.MustCompile(`127\.0\.0\.1:\d+`)
-	// unsaid matches diagnostics, blank lines, and bash's own remark on a killed child.
-	unsaid = regexp.MustCompile(`^\[(RUNNER|WORKER) |^$|: line \d+: +\d+ Killed`)
+	// unsaid matches diagnostics, blank lines, bash's own remark on a killed child, and the
+	// runner's on a request that a signal happens to cut short.
+	unsaid = regexp.MustCompile(`^\[(RUNNER|WORKER) |^$|: line \d+: +\d+ Killed|^Catch exception during request$`)
 )
 
 // observe waits for the end of the runner that is the ith to end.

@@ -17,7 +17,7 @@ const nobody = 65534
 // dropRoot has cmd, a Manager on the process backend, run as a user that is not root.
 // It gives that user the bed's directory, and the others named.
 func (b *bed) dropRoot(cmd *exec.Cmd, dirs ...string) {
-	if b.Kind != onProcess || os.Geteuid() != 0 {
+	if b.Kind != onProcess || b.sharesRunners || os.Geteuid() != 0 {
 		return
 	}
 	for _, dir := range append(dirs, b.Dir) {
