@@ -48,8 +48,8 @@ type soakJob struct {
 type fate struct {
 	runner string
 	// lost says that the job ended otherwise than in success, which each would reach if left alone.
-	ended, lost bool
-	endedAt     time.Time
+	ended, lost        bool
+	startedAt, endedAt time.Time
 }
 
 type soakGitHub struct{ *githubtest.Server }
@@ -70,7 +70,7 @@ func (s soakGitHub) queue(duration time.Duration, held bool) soakJob {
 		release: func() { s.Finish(id) },
 		fate: func() fate {
 			job := s.Job(id)
-			return fate{runner: job.Runner, ended: job.Status == "completed", lost: job.Conclusion != "success", endedAt: job.CompletedAt}
+			return fate{runner: job.Runner, ended: job.Status == "completed", lost: job.Conclusion != "success", startedAt: job.StartedAt, endedAt: job.CompletedAt}
 		},
 	}
 }
@@ -125,7 +125,7 @@ func (s soakTerraform) queue(duration time.Duration, held bool) soakJob {
 		fate: func() fate {
 			run := s.RunState(id)
 			plan := run.Jobs[0]
-			return fate{runner: plan.Agent, ended: !plan.EndedAt.IsZero(), lost: run.Status != planned, endedAt: plan.EndedAt}
+			return fate{runner: plan.Agent, ended: !plan.EndedAt.IsZero(), lost: run.Status != planned, startedAt: plan.StartedAt, endedAt: plan.EndedAt}
 		},
 	}
 }
@@ -163,7 +163,7 @@ func (s soakScalr) queue(duration time.Duration, held bool) soakJob {
 		fate: func() fate {
 			run := s.RunState(id)
 			plan := run.Jobs[0]
-			return fate{runner: plan.Agent, ended: !plan.EndedAt.IsZero(), lost: run.Status != planned, endedAt: plan.EndedAt}
+			return fate{runner: plan.Agent, ended: !plan.EndedAt.IsZero(), lost: run.Status != planned, startedAt: plan.StartedAt, endedAt: plan.EndedAt}
 		},
 	}
 }

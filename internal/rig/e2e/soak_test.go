@@ -62,6 +62,7 @@ func TestSoak(t *testing.T) {
 		s.storm()
 		t.Logf("the storm took %s", time.Since(began).Round(time.Second))
 		s.calm()
+		s.auditHistory()
 		s.daemon.drain()
 		assert.Empty(t, s.remains(true), "left after the drain")
 		s.audit()
