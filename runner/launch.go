@@ -45,7 +45,7 @@ func launch(ctx context.Context, term tasks, o *order, systemRoots func() string
 	if err := register(ctx, s, &spec); err != nil {
 		return answer(Instance{Phase: PhaseGone}, spec.Labels.Job != "" && errors.Is(err, ErrNotFound), err)
 	}
-	if err := prepare(ctx, s, &spec); err != nil {
+	if err := prepare(ctx, s, b, &spec); err != nil {
 		return answer(Instance{Phase: PhaseGone}, false, err)
 	}
 	spec.Template = spec.withNetwork(systemRoots)
@@ -105,7 +105,7 @@ func register(ctx context.Context, s *settings, spec *Spec) error {
 }
 
 // prepare lays the hook's layer on spec, and checks the whole.
-func prepare(ctx context.Context, s *settings, spec *Spec) error {
+func prepare(ctx context.Context, s *settings, b *backendSettings, spec *Spec) error {
 	if s.Prepare != nil {
 		given := *spec
 		layer, err := callHook(ctx, hookTimeout, "call the hook", func(ctx context.Context) (Template, error) { return s.Prepare(ctx, given) })
@@ -115,7 +115,8 @@ func prepare(ctx context.Context, s *settings, spec *Spec) error {
 	}
 	var mistakes fields.List
 	mistakes.Nest("Runner", spec.validate())
-	granted, asked := plan.AmountOf(1, spec.Labels.CPU, spec.Labels.Memory), plan.AmountOf(1, spec.CPU, spec.Memory)
+	cpu, memory := requestsOn(b.info, spec.Template)
+	granted, asked := plan.AmountOf(1, spec.Labels.CPU, spec.Labels.Memory), plan.AmountOf(1, cpu, memory)
 	if s.Budget != "" && !asked.Fits(granted) {
 		mistakes.Addf("Runner", "asks for more CPU or memory than budget %q has granted: raise the pool's own", s.Budget)
 	}

@@ -185,6 +185,11 @@ func (t *backendTrial) signalsOnce() {
 			require.NoError(t, marker.MarkBusy(t.ctx(), spec.Ref, busy), "MarkBusy(%t)", busy)
 		}
 	}
+	if surveyor := t.second.Describe().Surveyor; surveyor != nil {
+		refs, err := surveyor.Survey(t.ctx())
+		require.NoError(t, err, "Survey")
+		assert.True(t, slices.Contains(refs, spec.Ref) || slices.Contains(refs, runner.Ref{Name: spec.Name}), "Survey finds a running instance")
+	}
 
 	opts := runner.StopOptions{Grace: longGrace}
 	require.NoError(t, t.first.Stop(t.ctx(), spec.Ref, opts), "Stop must not wait for the exit")
