@@ -26,9 +26,17 @@ func (q *query) list(values []string) string {
 	if len(values) == 0 {
 		return "(NULL)"
 	}
+	tidied := make([]any, len(values))
+	for i, value := range values {
+		tidied[i] = tidyText(value)
+	}
+	return q.tuple(tidied)
+}
+
+func (q *query) tuple(values []any) string {
 	marks := make([]string, len(values))
 	for i, value := range values {
-		marks[i] = q.arg(tidyText(value))
+		marks[i] = q.arg(value)
 	}
 	return "(" + strings.Join(marks, ", ") + ")"
 }

@@ -3,9 +3,7 @@ package history
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"fmt"
-	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -55,16 +53,14 @@ func (s *store) write(ctx context.Context, reports []*report, gap Gap) error {
 		if err != nil {
 			return err
 		}
-		c := &change{store: s, tx: tx, statements: map[string]*sql.Stmt{}, totals: ledger{}}
+		c := newChange()
 		for _, news := range reports {
 			d := dossiers[news.runner.Name]
 			before := dossier{runnerRow: d.runnerRow, jobs: slices.Clone(d.jobs)}
 			d.apply(news)
-			if err := c.save(ctx, &before, d); err != nil {
-				return err
-			}
+			c.note(&before, d)
 		}
-		return c.saveTotals(ctx)
+		return c.save(ctx, tx, s.manager)
 	})
 	if err != nil {
 		return fmt.Errorf("write the history: %w", err)
@@ -111,87 +107,6 @@ func load(ctx context.Context, tx *sql.Tx, reports []*report) (map[string]*dossi
 		}
 	}
 	return dossiers, nil
-}
-
-// change is one transaction of [store.write].
-type change struct {
-	*store
-	tx         *sql.Tx
-	statements map[string]*sql.Stmt
-	totals     ledger
-}
-
-func (c *change) exec(ctx context.Context, text string, args ...any) (err error) {
-	if c.statements[text] == nil {
-		if c.statements[text], err = c.tx.PrepareContext(ctx, text); err != nil {
-			return err
-		}
-	}
-	_, err = c.statements[text].ExecContext(ctx, args...)
-	return err
-}
-
-// save writes the rows that differ.
-func (c *change) save(ctx context.Context, before, after *dossier) error {
-	for i := range after.jobs {
-		j := &after.jobs[i]
-		if i < len(before.jobs) {
-			if reflect.DeepEqual(&before.jobs[i], j) {
-				continue
-			}
-			c.totals.postJob(&before.jobs[i], -1)
-		}
-		c.totals.postJob(j, 1)
-		if err := c.saveJob(ctx, j); err != nil {
-			return err
-		}
-	}
-	r := &after.runnerRow
-	if reflect.DeepEqual(&before.runnerRow, r) {
-		return nil
-	}
-	c.totals.postRunner(&before.runnerRow, -1)
-	c.totals.postRunner(r, 1)
-	record, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return c.exec(ctx, `INSERT INTO runnerkit_runners VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO UPDATE
-		SET ended = excluded.ended, jobs = excluded.jobs, at = excluded.at, record = excluded.record`,
-		r.Name, c.manager, oneIf(r.Ended), r.Jobs, r.at().UnixMilli(), string(record))
-}
-
-func (c *change) saveJob(ctx context.Context, j *jobRow) error {
-	record, err := json.Marshal(j)
-	if err != nil {
-		return err
-	}
-	var cause string
-	if j.Diagnosis != nil {
-		cause = tidyText(string(j.Diagnosis.Cause))
-	}
-	return c.exec(ctx, `INSERT INTO runnerkit_jobs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (runner, seq) DO UPDATE
-		SET id = excluded.id, run = excluded.run, project = excluded.project, result = excluded.result, cause = excluded.cause,
-		at = excluded.at, record = excluded.record`,
-		j.Runner, j.Seq, c.manager, j.Pool, j.ID, j.RunID, j.Project, string(j.Result), cause, j.at().UnixMilli(), string(record))
-}
-
-func (c *change) saveTotals(ctx context.Context) error {
-	for b, t := range c.totals.withDays() {
-		if t == (totals{}) {
-			continue
-		}
-		err := c.exec(ctx, `INSERT INTO runnerkit_usage AS u VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
-			ON CONFLICT (manager, hours, at, account) DO UPDATE SET jobs = u.jobs + excluded.jobs, failed = u.failed + excluded.failed,
-			incomplete = u.incomplete + excluded.incomplete, job_ms = u.job_ms + excluded.job_ms, runner_ms = u.runner_ms + excluded.runner_ms,
-			cpu_seconds = u.cpu_seconds + excluded.cpu_seconds, gib_seconds = u.gib_seconds + excluded.gib_seconds, cost = u.cost + excluded.cost`,
-			c.manager, b.hours, b.at, b.hash(), b.pool, b.backend, b.project, b.metadata,
-			t.jobs, t.failed, t.incomplete, t.jobMillis, t.runnerMillis, t.cpuSeconds, t.gibSeconds, t.cost)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 const selectLiveRunners = `SELECT record FROM runnerkit_runners WHERE manager = $1 AND ended = 0`

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"net/url"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -35,7 +36,7 @@ type source struct {
 }
 
 func newSource(t testing.TB, kind string) *source {
-	name := "file:" + filepath.Join(t.TempDir(), "history.db") + "?_pragma=busy_timeout(10000)&_pragma=journal_mode(wal)&_pragma=synchronous(normal)"
+	name := "file:" + url.PathEscape(filepath.Join(t.TempDir(), "history.db")) + "?_pragma=busy_timeout(10000)&_pragma=journal_mode(wal)&_pragma=synchronous(normal)"
 	if kind == "pgx" {
 		name = postgres.URL(t)
 	}
