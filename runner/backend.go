@@ -179,6 +179,8 @@ type Labels struct {
 	Memory int64   `json:"memory,omitempty"`
 	// Metadata is that of the pool and of the bound job.
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// Keep is [Enrollment.Keep].
+	Keep time.Duration `json:"keep,omitempty"`
 	// Location is the provider's kind and location when the runner was registered.
 	Location string `json:"location,omitempty"`
 	// Backend is the name of the runner's backend, in a pool that has a list of them.

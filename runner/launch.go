@@ -101,6 +101,7 @@ func register(ctx context.Context, s *settings, spec *Spec) error {
 	}
 	spec.Template = spec.Merge(enrollment.Runner)
 	spec.Labels.Credential, spec.Labels.StopGrace = enrollment.Credential, cmp.Or(enrollment.StopGrace, s.StopGrace)
+	spec.Labels.Keep = enrollment.Keep
 	return nil
 }
 

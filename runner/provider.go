@@ -138,7 +138,7 @@ type BoundJob struct {
 	// Metadata is laid over the pool's.
 	Metadata map[string]string
 	// CPU and Memory, if not zero, are what its runner takes from a [Budget] in place
-	// of the pool's own, which they must not exceed. [Enrollment.Runner] must ask for the same.
+	// of the pool's own. [Enrollment.Runner] must ask for the same.
 	CPU    float64
 	Memory int64
 }
@@ -164,6 +164,9 @@ type Enrollment struct {
 	Credential string
 	// StopGrace, if not zero, replaces the pool's for this runner.
 	StopGrace time.Duration
+	// Keep has the instance stay for so long after its exit, so that its log can be
+	// read and a later Manager learns of its end too. It holds no slot, and a drain removes it.
+	Keep time.Duration
 }
 
 // Presence is what a provider knows of a registered runner.

@@ -25,6 +25,11 @@ type Command struct {
 	Env     map[string]string
 	Secrets map[string]registration.Secret
 	Files   []runner.File
+	// Image, CPU and Memory, if set, replace the pool's, as far as its [CommandsConfig]
+	// allows. The command takes that much of a budget.
+	Image  string
+	CPU    float64
+	Memory int64
 	// Output gets the command's standard output and error as they come, with secrets
 	// redacted. It is written only by the goroutine that called Run. Nil discards them.
 	// It may fall 1 GiB behind; all but 1 MiB of that waits in a temporary file.
@@ -62,6 +67,12 @@ type commandState struct {
 	// record is set, if at all, before the job ends.
 	record *runner.Record
 	output *output // Nil if the caller wants none.
+
+	// inherited says that the command was submitted to an earlier Manager.
+	inherited bool
+	// keep is how long the result of a detached command is kept after endedAt.
+	keep    time.Duration
+	endedAt time.Time
 }
 
 // Run waits for a fresh runner, runs cmd on it, and returns when it has ended and
@@ -75,7 +86,7 @@ type commandState struct {
 // that has a [Result.Runner] may still be running, for the next Manager to adopt.
 func (d *Dispatcher) Run(ctx context.Context, cmd Command) (Result, error) {
 	result := Result{ExitCode: -1}
-	j, err := cmd.job()
+	j, err := cmd.job(new(fields.List))
 	if err != nil {
 		return result, err
 	}
@@ -105,8 +116,13 @@ func (d *Dispatcher) Run(ctx context.Context, cmd Command) (Result, error) {
 		result.OutputErr = c.output.copy(c.runner, j.done)
 	}
 	<-j.done
+	return j.describeEnd(result)
+}
 
-	result.Pool = j.pool.owner.Pool
+// describeEnd adds to result what is known of j, a command that has ended.
+func (j *job) describeEnd(result Result) (Result, error) {
+	c := j.command
+	result.Pool, result.Runner = j.pool.owner.Pool, c.runner.Name
 	if j.seat != nil {
 		result.Runner = j.seat.name
 	}
@@ -120,17 +136,17 @@ func (d *Dispatcher) Run(ctx context.Context, cmd Command) (Result, error) {
 	return result, j.err
 }
 
-func (cmd Command) job() (*job, error) {
-	var mistakes fields.List
-	cmd.validate(&mistakes)
+func (cmd Command) job(mistakes *fields.List) (*job, error) {
+	cmd.validate(mistakes)
 	if cmd.Name == "" && len(cmd.Args) > 0 {
 		cmd.Name = cmd.Args[0]
 	}
 	j := newJob(commands, cmd.Name, cmd.Pool, cmd.Labels, cmd.Metadata)
-	j.validate(&mistakes)
+	j.validate(mistakes)
 	j.command = &commandState{
 		template: runner.Template{
 			Command: slices.Clone(cmd.Args), Env: maps.Clone(cmd.Env), Secrets: maps.Clone(cmd.Secrets), Files: slices.Clone(cmd.Files),
+			Image: cmd.Image, CPU: cmd.CPU, Memory: cmd.Memory,
 		},
 		running: make(chan struct{}),
 	}
@@ -143,6 +159,7 @@ func (cmd Command) validate(mistakes *fields.List) {
 	if len(cmd.Args) == 0 || cmd.Args[0] == "" {
 		mistakes.Addf("Args", "names no program: give it first, then its arguments")
 	}
+	validateSize(mistakes, "", cmd.CPU, cmd.Memory)
 	for i, arg := range cmd.Args {
 		if strings.ContainsRune(arg, 0) {
 			mistakes.Addf(fmt.Sprintf("Args[%d]", i), "holds a NUL byte: pass binary data in Files")

@@ -1,6 +1,7 @@
 package direct
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,7 +14,20 @@ import (
 // select by the given labels. The pool keeps no runner warm, since each command
 // gets a fresh one. Commands that an earlier Manager started run to their end.
 func (d *Dispatcher) Commands(labels ...string) runner.Provider {
-	return &commandProvider{provider{dispatcher: d, kind: commands, labels: slices.Clone(labels)}}
+	return d.commandProvider(CommandsConfig{Labels: labels})
+}
+
+// CommandsWith is [Dispatcher.Commands] with every setting.
+func (d *Dispatcher) CommandsWith(config CommandsConfig) (runner.Provider, error) {
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	return d.commandProvider(config), nil
+}
+
+func (d *Dispatcher) commandProvider(config CommandsConfig) *commandProvider {
+	config.Images, config.KeepResults = slices.Clone(config.Images), cmp.Or(config.KeepResults, time.Hour)
+	return &commandProvider{provider{dispatcher: d, kind: commands, labels: slices.Clone(config.Labels), commands: config}}
 }
 
 type commandProvider struct{ provider }
@@ -24,7 +38,7 @@ const commandStopGrace = 30 * time.Second
 func (v *commandProvider) Describe() runner.ProviderInfo {
 	info := v.describe()
 	info.BoundOnly, info.LongestJob = true, commandStopGrace
-	info.Follower, info.Judge = v, v
+	info.Follower, info.Judge, info.Sweeper = v, v, v
 	return info
 }
 
@@ -38,7 +52,7 @@ func (v *commandProvider) Register(_ context.Context, req runner.RegisterRequest
 	if err != nil {
 		return runner.Enrollment{}, err
 	}
-	return runner.Enrollment{Runner: s.job.command.template}, nil
+	return runner.Enrollment{Runner: s.job.command.template, Keep: s.job.command.keep}, nil
 }
 
 func (v *commandProvider) Retire(_ context.Context, r runner.Runner) (runner.Retirement, error) {
@@ -59,6 +73,7 @@ func (v *commandProvider) Retire(_ context.Context, r runner.Runner) (runner.Ret
 func (v *commandProvider) Follow(_ context.Context, r runner.Runner) {
 	p := v.dispatcher.lock(r.Owner)
 	defer p.unlock()
+	p.inherit(r)
 	if s := v.seatOf(p, r); s != nil && s.job != nil && !s.job.ended() {
 		p.beginCommand(s, r)
 	}
@@ -108,6 +123,9 @@ func (v *commandProvider) answer(record runner.Record) *output {
 	p := v.dispatcher.lock(record.Owner)
 	defer p.unlock()
 	s := p.finish(record)
+	if j := p.inherit(record.Runner); j != nil && !j.ended() {
+		j.conclude(record, s != nil && s.dismissed)
+	}
 	if s == nil || s.job == nil || s.job.ended() {
 		return nil
 	}
@@ -119,8 +137,19 @@ func (v *commandProvider) answer(record runner.Record) *output {
 		p.requeue(j)
 		return nil
 	}
-	j.command.record = &record
-	switch exit := instance.Exit; {
+	j.conclude(record, s.dismissed)
+	if !j.began {
+		return nil
+	}
+	return j.command.output
+}
+
+// conclude ends a command as its runner's record says.
+func (j *job) conclude(record runner.Record, cancelled bool) {
+	j.command.record, j.command.endedAt = &record, record.Instance.EndedAt
+	switch exit := record.Instance.Exit; {
+	case cancelled:
+		j.end(runner.ResultCancelled, context.Canceled)
 	case exit != nil && exit.Code == 0 && !failed(record):
 		j.end(runner.ResultSucceeded, nil)
 	case exit != nil:
@@ -132,8 +161,4 @@ func (v *commandProvider) answer(record runner.Record) *output {
 			Cause: runner.CauseAborted, Message: "the runner was removed before its command had ended",
 		}))
 	}
-	if !j.began {
-		return nil
-	}
-	return j.command.output
 }

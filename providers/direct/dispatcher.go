@@ -4,6 +4,7 @@
 // kinds of job. [Dispatcher.Run] runs a command as a fresh runner's own command,
 // streams its output, and returns how it ended. [Dispatcher.Lease] lends a ready
 // server runner, with its address and a client TLS config, until it is released.
+// [Dispatcher.Submit] runs a command that outlives its caller.
 //
 // Jobs wait in a bounded queue for each pool, first come first served, for as
 // long as their context allows. A job never runs twice.
@@ -38,6 +39,10 @@ type Dispatcher struct {
 	pools map[runner.Owner]*pool
 	// keys holds the leases that want each key, in order. The first has it.
 	keys map[string][]*job
+	// detached holds the submitted commands by ID, until their results expire.
+	detached map[string]*job
+	// poolsChanged is closed and replaced when a pool changes its mode or is first listed.
+	poolsChanged chan struct{}
 	// seq is that of the latest job to join a pool.
 	seq uint64
 }
@@ -52,9 +57,11 @@ func NewDispatcher(config Config) (*Dispatcher, error) {
 		return nil, err
 	}
 	return &Dispatcher{
-		maxWaiting: cmp.Or(config.MaxWaiting, 1000),
-		pools:      map[runner.Owner]*pool{},
-		keys:       map[string][]*job{},
+		maxWaiting:   cmp.Or(config.MaxWaiting, 1000),
+		pools:        map[runner.Owner]*pool{},
+		keys:         map[string][]*job{},
+		detached:     map[string]*job{},
+		poolsChanged: make(chan struct{}),
 	}, nil
 }
 
@@ -95,7 +102,7 @@ func (d *Dispatcher) enqueue(j *job) error {
 	})
 	var refusal error
 	for _, p := range matching {
-		err := p.refusal()
+		err := cmp.Or(p.refusal(), p.admit(j))
 		if err == nil {
 			d.seq++
 			j.pool, j.seq = p, d.seq

@@ -4,7 +4,7 @@ package direct
 func Retained(d *Dispatcher) int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	n := len(d.keys)
+	n := len(d.keys) + len(d.detached)
 	for _, p := range d.pools {
 		n += p.jobs + p.queue.len() + len(p.seats)
 	}

@@ -1,6 +1,7 @@
 package direct
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -88,6 +89,9 @@ func (j *job) end(result runner.Result, err error) {
 		return
 	}
 	j.result, j.err = result, err
+	if j.command != nil {
+		j.command.endedAt = cmp.Or(j.command.endedAt, time.Now())
+	}
 	j.pool.remove(j)
 	close(j.done)
 	if j.lease != nil {

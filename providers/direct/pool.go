@@ -30,6 +30,8 @@ type pool struct {
 	// inherited says, for each lease runner of an earlier Manager, whether it may
 	// still run. It is nil until a complete look has shown them all.
 	inherited map[string]bool
+	// listed says that a complete look has shown the commands of an earlier Manager.
+	listed bool
 }
 
 // seat is the registration of one runner. It is kept until the runner has been
@@ -174,7 +176,11 @@ func (p *pool) demand() runner.Demand {
 	slices.SortFunc(listed, func(a, b *job) int { return cmp.Compare(a.seq, b.seq) })
 	demand.Bound = slices.Grow(demand.Bound, len(listed))
 	for _, j := range listed {
-		demand.Bound = append(demand.Bound, runner.BoundJob{ID: j.info.ID, Metadata: j.metadata})
+		bound := runner.BoundJob{ID: j.info.ID, Metadata: j.metadata}
+		if j.command != nil {
+			bound.CPU, bound.Memory = j.command.template.CPU, j.command.template.Memory
+		}
+		demand.Bound = append(demand.Bound, bound)
 	}
 	demand.Queue = p.firstWaiting()
 	return demand
@@ -293,7 +299,9 @@ func (p *pool) setMode(mode runner.Mode) {
 	p.evictWaiting()
 	if mode == runner.ModeStandby || mode == runner.ModeStopped {
 		p.abandon(p.closed())
+		p.forgetDetached()
 	}
+	p.dispatcher.announcePools()
 	p.dispatcher.settleAll()
 }
 

@@ -15,6 +15,7 @@ type provider struct {
 	dispatcher *Dispatcher
 	kind       kind
 	labels     []string
+	commands   CommandsConfig
 	// credential, if set, gives [runner.Demand.Credential].
 	credential func() string
 }

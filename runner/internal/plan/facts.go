@@ -45,6 +45,7 @@ type Labels struct {
 	CPU                       float64
 	Memory                    int64
 	Metadata                  map[string]string
+	Keep                      time.Duration
 	Location, Backend         string
 }
 

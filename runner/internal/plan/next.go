@@ -381,8 +381,7 @@ func (c *choice) remove() {
 	}
 	// A live runner holds a slot, or has a job to be killed, and so waits for three tries only.
 	hookDone := e.finished || !r.ended() && r.steps.tries[Finish] >= 3
-	keep := (e.failed || r.jobs.lastFailed() && !c.Reusable) && r.instance.Exited && c.mode < Draining && !r.departure.reason.Kills()
-	if hookDone && !e.removed && (!keep || c.reached(latest(r.instance.EndedAt, r.instance.StartedAt).Add(c.KeepFailed))) {
+	if hookDone && !e.removed && c.reached(r.keptUntil(c.scope)) {
 		c.try(Remove)
 	}
 	switch {

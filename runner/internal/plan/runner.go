@@ -124,6 +124,18 @@ func (r *runner) strandsAt(s *scope) time.Time {
 	}
 }
 
+// keptUntil returns until when the instance of a runner that has exited stays, to be read or examined.
+func (r *runner) keptUntil(s *scope) time.Time {
+	keep := r.instance.Labels.Keep
+	if (r.end.failed || r.jobs.lastFailed() && !s.Reusable) && !r.departure.reason.Kills() {
+		keep = max(keep, s.KeepFailed)
+	}
+	if keep == 0 || !r.instance.Exited || s.mode >= Draining {
+		return time.Time{}
+	}
+	return cmp.Or(r.instance.EndedAt, r.instance.endSeenAt).Add(keep)
+}
+
 func (r *runner) moveTo(b *backend) {
 	if r.backend != nil {
 		r.backend.runners--

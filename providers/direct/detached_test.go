@@ -1,0 +1,106 @@
+package direct_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/providers/direct"
+	"github.com/runnerkit/runnerkit/runner"
+)
+
+func (r *rig) attach(id string) (string, direct.Result, error) {
+	var output strings.Builder
+	result, err := r.Attach(r.Context(), id, &output)
+	return output.String(), result, err
+}
+
+func TestASubmittedCommandIsAttachedToAfterRestartsAndRunsOnce(t *testing.T) {
+	inRig(t, func(r *rig) {
+		pool := func() runner.Pool { return r.commandPool("jobs", 1) }
+		r.start(pool())
+		require.NoError(r, r.Submit(r.Context(), "build/7", command("hello", "10m", "3")))
+		require.NoError(r, r.Submit(r.Context(), "queued", command("never", "1s")))
+		brief, cancel := context.WithTimeout(r.Context(), time.Minute)
+		defer cancel()
+		_, err := r.Attach(brief, "build/7", nil)
+		require.ErrorIs(r, err, context.DeadlineExceeded)
+
+		for range 2 { // While it runs, and after it has ended.
+			r.restart(pool)
+			require.ErrorIs(r, r.Submit(r.Context(), "build/7", command("again")), runner.ErrBusy)
+			output, result, err := r.attach("build/7")
+			assert.Equal(r, "hello\ndone\n", output)
+			assert.Equal(r, 3, result.ExitCode)
+			assert.Equal(r, 10*time.Minute, result.EndedAt.Sub(result.StartedAt))
+			assert.Equal(r, runner.CauseJobFailed, diagnosisOf(r, err).Cause)
+		}
+		_, _, err = r.attach("queued")
+		require.ErrorIs(r, err, runner.ErrNotFound)
+		_, err = r.Dispatcher.Run(r.Context(), command("other", "1s"))
+		require.NoError(r, err, "a result that is kept holds no slot")
+
+		pass(61 * time.Minute)
+		_, _, err = r.attach("build/7")
+		require.ErrorIs(r, err, runner.ErrNotFound)
+		assert.Empty(r, r.backend.Instances())
+		require.NoError(r, r.Submit(r.Context(), "build/7", command("again", "1s")))
+		output, _, err := r.attach("build/7")
+		require.NoError(r, err)
+		assert.Equal(r, "again\ndone\n", output)
+	})
+}
+
+func TestASubmittedCommandIsCancelledBeforeOrAfterARestart(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		inRig(t, func(r *rig) {
+			pool := func() runner.Pool { return r.commandPool("jobs", 1) }
+			r.start(pool())
+			require.NoError(r, r.Submit(r.Context(), "long", command("hello", "10h")))
+			if pass(time.Second); restart {
+				r.restart(pool)
+			}
+			require.NoError(r, r.Cancel(r.Context(), "long"))
+			began := time.Now()
+			_, _, err := r.attach("long")
+			require.Error(r, err)
+			assert.Less(r, time.Since(began), time.Minute)
+			assert.ErrorIs(r, r.Cancel(r.Context(), "typo"), runner.ErrNotFound)
+		})
+	}
+}
+
+func TestACommandChoosesItsSizeWithinLimitsAndIsChargedAtThat(t *testing.T) {
+	inRig(t, func(r *rig) {
+		provider, err := r.CommandsWith(direct.CommandsConfig{Images: []string{"tools/*"}, MaxMemory: 16 << 30})
+		require.NoError(r, err)
+		pool := r.commandPool("jobs", 10)
+		pool.Provider, pool.Runner.Memory, pool.Budget = provider, 16<<30, "host"
+		r.start()
+		require.NoError(r, r.manager.Update([]runner.Pool{pool}, []runner.Budget{{Name: "host", Memory: 16 << 30}}))
+
+		for i, gib := range []int64{4, 4, 2, 4, 4} {
+			cmd := command("hello", "1m")
+			cmd.Image, cmd.Memory = "tools/go:1", gib<<30
+			require.NoError(r, r.Submit(r.Context(), string(rune('a'+i)), cmd))
+		}
+		pass(time.Second)
+		assert.Equal(r, 4, r.manager.Status().Pool("jobs").Count(runner.StateBusy))
+		assert.Equal(r, runner.HoldBudget, r.manager.Status().Pool("jobs").Hold)
+		_, _, err = r.attach("e")
+		require.NoError(r, err)
+		assert.Equal(r, "tools/go:1", r.lastSpec().Image)
+		assert.EqualValues(r, 4<<30, r.lastSpec().Memory)
+
+		err = r.Submit(r.Context(), "f", direct.Command{Args: []string{"x"}, Image: "other", CPU: 1, Memory: 17 << 30})
+		require.ErrorIs(r, err, runner.ErrInvalid)
+		for _, field := range []string{"Image:", "CPU:", "Memory:"} {
+			assert.ErrorContains(r, err, field)
+		}
+		assert.ErrorContains(r, r.Submit(r.Context(), "no good", command("x")), "ID:")
+	})
+}
