@@ -5,10 +5,9 @@ import (
 	"io"
 	"io/fs"
 	"net"
-	"path"
 	"slices"
-	"strconv"
 
+	"github.com/runnerkit/runnerkit/internal/rig/fakecore"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 )
@@ -32,29 +31,17 @@ func (f Func) Launch(spec runner.Spec, output io.Writer, exit func(code int)) (s
 }
 
 func (f Func) launch(spec runner.Spec, output io.Writer, port *listener, exit func(code int)) (signal func(), kill func(by fault.Killer)) {
-	ctx, cancel := context.WithCancel(context.Background())
-	signals := make(chan struct{}, pendingSignals)
-	go func() {
-		defer cancel()
+	signal, cancel := fakecore.Spawn(struct{}{}, func(code int) {
 		defer port.sever()
-		exit(f(ctx, &Process{Spec: spec, Output: output, Signals: signals, Listener: port}))
-	}()
-	signal = func() {
-		select {
-		case signals <- struct{}{}:
-		default:
-		}
-	}
-	return signal, func(fault.Killer) {
-		cancel()
+		exit(code)
+	}, func(ctx context.Context, signals <-chan struct{}) int {
+		return f(ctx, &Process{Spec: spec, Output: output, Signals: signals, Listener: port})
+	})
+	return signal, func(by fault.Killer) {
+		cancel(by)
 		port.sever()
 	}
 }
-
-const (
-	pendingSignals = 8
-	filesDirectory = "/runnerkit/files"
-)
 
 // Process is what a [Func] sees of its instance.
 type Process struct {
@@ -78,40 +65,15 @@ func (p *Process) Args() []string {
 }
 
 // Getenv returns a variable: plain, secret, a file's path, or one that every backend sets.
-func (p *Process) Getenv(name string) string {
-	switch {
-	case name == runner.EnvName:
-		return p.Spec.Name
-	case name == runner.EnvFiles:
-		return filesDirectory
-	case name == runner.EnvPort && p.Spec.Port != 0:
-		return strconv.Itoa(p.Spec.Port)
-	}
-	for _, file := range p.Spec.Files {
-		if slices.Contains(file.PathEnv, name) {
-			return fullPath(file.Path)
-		}
-	}
-	if secret, ok := p.Spec.Secrets[name]; ok {
-		return secret.Reveal()
-	}
-	return p.Spec.Env[name]
-}
+func (p *Process) Getenv(name string) string { return fakecore.Environment(p.Spec)(name) }
 
 // ReadFile returns one of the spec's files, by its full path or by one relative
 // to the directory in [runner.EnvFiles]. Nothing is on disk.
 func (p *Process) ReadFile(name string) ([]byte, error) {
 	for _, file := range p.Spec.Files {
-		if fullPath(file.Path) == fullPath(name) {
+		if fakecore.FullPath(file.Path) == fakecore.FullPath(name) {
 			return file.Data(), nil
 		}
 	}
 	return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
-}
-
-func fullPath(name string) string {
-	if path.IsAbs(name) {
-		return path.Clean(name)
-	}
-	return path.Join(filesDirectory, name)
 }

@@ -53,8 +53,13 @@ func (b *builder) direct(key string, p Pool) runner.Provider {
 	}
 	b.result.Dispatcher = dispatcher
 	lease := p.Provider.Direct.Lease
+	d := p.Provider.Direct
+	commands := direct.CommandsConfig{Images: d.Images, MaxCPU: float64(d.MaxCPU), MaxMemory: int64(d.MaxMemory), KeepResults: time.Duration(d.KeepResults)}
 	if lease == nil {
-		return b.keepProvider(key, nil, func() (runner.Provider, error) { return dispatcher.Commands(), nil }, p.Name, "commands")
+		return b.keepProvider(key, nil, func() (runner.Provider, error) { return dispatcher.CommandsWith(commands) }, p.Name, commands)
+	}
+	if len(d.Images) > 0 || d.MaxCPU != 0 || d.MaxMemory != 0 || d.KeepResults != 0 {
+		b.addf(key+".lease", "excludes images, maxCpu, maxMemory and keepResults, which are for commands: remove one or the other")
 	}
 
 	key += ".lease"

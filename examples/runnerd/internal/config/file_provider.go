@@ -122,6 +122,14 @@ type Scalr struct {
 type Direct struct {
 	// Makes the runners servers, for runnerd lease. Without it they run the commands of runnerd exec.
 	Lease *Lease `json:"lease"`
+	// The images that a command may choose: names, or patterns like tools/*.
+	Images []string `json:"images"`
+	// The most cores that a command may ask for. Without it, a command may not ask.
+	MaxCPU Cores `json:"maxCpu"`
+	// The most memory that a command may ask for. Without it, a command may not ask.
+	MaxMemory Size `json:"maxMemory"`
+	// How long the result and output of a command with an ID are kept. Default 1h.
+	KeepResults Duration `json:"keepResults"`
 }
 
 // Lease describes server runners.
