@@ -130,6 +130,10 @@ func (d *daemon) apply() error {
 	if err != nil {
 		return err
 	}
+	if d.leading {
+		d.recordProven(d.setup.Load(), d.manager.Status())
+		d.primeForecasts(context.Background(), setup, d.setup.Load().Forecasts)
+	}
 	if err := d.manager.Update(d.poolsOf(setup), setup.Manager.Budgets); err != nil {
 		return setup.Explain(err)
 	}

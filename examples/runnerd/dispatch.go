@@ -18,6 +18,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/registration/mtls"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -41,8 +42,26 @@ func jobCommand(name, short string) (*cobra.Command, *client) {
 func execCommand() *cobra.Command {
 	cmd, c := jobCommand("exec", "Run a command on a fresh runner of a direct pool")
 	variables := cmd.Flags().StringArrayP("env", "e", nil, "a variable for the command, as `NAME=VALUE`")
+	request, flags := commandRequest{Env: map[string]string{}}, cmd.Flags()
+	flags.StringVar(&request.Image, "image", "", "an image that the pool allows, in place of its own")
+	flags.Func("cpu", "the `cores` for the command, up to the pool's maxCpu", func(text string) error {
+		return (*config.Cores)(&request.CPU).UnmarshalText([]byte(text))
+	})
+	flags.Func("memory", "the `size` of its memory, up to the pool's maxMemory", func(text string) error {
+		return (*config.Size)(&request.Memory).UnmarshalText([]byte(text))
+	})
+	flags.StringVar(&request.ID, "id", "", "let the command outlive this call under that ID, or with no command, attach to it")
+	flags.BoolVar(&request.Detach, "detach", false, "return once the command with --id is queued")
+	flags.BoolVar(&request.Cancel, "cancel", false, "stop the command with --id")
+	needsCommand := cmd.Args
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if request.ID != "" && len(args) == 1 && args[0] != "" {
+			return nil
+		}
+		return needsCommand(cmd, args)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		request := commandRequest{Args: args[1:], Env: map[string]string{}}
+		request.Args = args[1:]
 		for _, variable := range *variables {
 			name, value, ok := strings.Cut(variable, "=")
 			if !ok {

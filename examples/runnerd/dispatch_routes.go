@@ -27,6 +27,40 @@ const (
 type commandRequest struct {
 	Args []string          `json:"args"`
 	Env  map[string]string `json:"env,omitempty"`
+	// Image, CPU and Memory are as in [direct.Command].
+	Image  string  `json:"image,omitempty"`
+	CPU    float64 `json:"cpu,omitempty"`
+	Memory int64   `json:"memory,omitempty"`
+	// ID has the command outlive its caller. With no Args, it names one that was submitted before.
+	ID string `json:"id,omitempty"`
+	// Detach answers once the command is queued, and Cancel has the one with that ID stopped.
+	Detach bool `json:"detach,omitempty"`
+	Cancel bool `json:"cancel,omitempty"`
+}
+
+func (c commandRequest) run(ctx context.Context, d *direct.Dispatcher, pool string, out io.Writer) (direct.Result, error) {
+	cmd := direct.Command{Pool: pool, Args: c.Args, Env: c.Env, Image: c.Image, CPU: c.CPU, Memory: c.Memory}
+	var err error
+	switch {
+	case c.ID == "" && (c.Detach || c.Cancel):
+		err = errors.New("detach and cancel need an ID: give one")
+	case c.Cancel && len(c.Args) > 0:
+		err = errors.New("cancel takes no command: give only the ID")
+	case c.ID == "":
+		cmd.Output = out
+		return d.Run(ctx, cmd)
+	case c.Cancel:
+		err = d.Cancel(ctx, c.ID)
+	case len(c.Args) > 0:
+		err = d.Submit(ctx, c.ID, cmd)
+	case !c.Detach:
+	default:
+		err = errors.New("detach needs a command: give one")
+	}
+	if err != nil || c.Detach || c.Cancel {
+		return direct.Result{ExitCode: -1}, err
+	}
+	return d.Attach(ctx, c.ID, out)
 }
 
 type leaseRequest struct {
@@ -111,14 +145,14 @@ func (d *daemon) accept(w http.ResponseWriter, r *http.Request, request any) (st
 	return stream{}, nil
 }
 
-// serveCommand runs a command, which is cancelled if the caller leaves.
+// serveCommand runs a command, which is cancelled if the caller leaves, unless it has an ID.
 func (d *daemon) serveCommand(w http.ResponseWriter, r *http.Request) {
 	var request commandRequest
 	out, setup := d.accept(w, r, &request)
 	if setup == nil {
 		return
 	}
-	result, err := setup.Dispatcher.Run(r.Context(), direct.Command{Pool: r.PathValue("pool"), Args: request.Args, Env: request.Env, Output: out})
+	result, err := request.run(r.Context(), setup.Dispatcher, r.PathValue("pool"), out)
 	last := endFrame(result.ExitCode, err)
 	if result.OutputErr != nil && r.Context().Err() == nil {
 		last.End.OutputError = "the output is incomplete: " + result.OutputErr.Error()

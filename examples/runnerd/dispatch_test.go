@@ -8,6 +8,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -74,4 +75,27 @@ func TestLeaseLendsARunnerForTheLifeOfACommand(t *testing.T) {
 	assert.Equal(t, 125, <-status, "the command is stopped when its runner is lost")
 	assert.Contains(t, out.String(), "aborted")
 	awaitEmpty(t, d, "servers")
+}
+
+func TestExecLeavesACommandUnderItsIDForTheNextDaemon(t *testing.T) {
+	s := newSite(t, `
+  - {name: tools, max: 3, provider: {direct: {maxMemory: 1Gi}}, backend: $HERE}`+withToken)
+	kill := s.startChild()
+	gate := filepath.Join(s.dir, "gate")
+	script := []string{"--", "sh", "-c", `echo begun; touch "$0.seen"; until [ -e "$0" ]; do sleep 0.05; done; echo ended; exit 4`, gate}
+	s.ask(0, "exec", append([]string{"tools", "--id", "build/7", "--detach", "--memory", "512Mi"}, script...)...)
+	eventually(t, func(t *assert.CollectT) { assert.FileExists(t, gate+".seen") })
+	kill()
+
+	s.start()
+	assert.Contains(t, s.ask(125, "exec", append([]string{"tools", "--id", "build/7"}, script...)...), "was submitted before")
+	s.writeFile("gate", "")
+	assert.Regexp(t, "^begun\nended\n", s.ask(4, "exec", "tools", "--id", "build/7"))
+	assert.Contains(t, s.ask(125, "exec", "tools", "--id", "typo"), `there is no command "typo"`)
+	assert.Contains(t, s.ask(125, "exec", "tools", "--memory", "2Gi", "--", "true"), "allows up to")
+
+	s.ask(0, "exec", "tools", "--id", "long", "--detach", "--", "sleep", "600")
+	s.ask(0, "exec", "tools", "--id", "long", "--cancel")
+	_, status := begin(t.Context(), s.to("exec", "tools", "--id", "long")...)
+	assert.NotZero(t, <-status)
 }

@@ -71,6 +71,7 @@ func (d *daemon) takeOver(ctx context.Context) []move {
 	setup := d.setup.Load()
 	remembered := d.memory.recall(ctx)
 	moves := d.findMoves(setup)
+	d.primeForecasts(ctx, setup, nil)
 	d.update(slices.DeleteFunc(d.poolsOf(setup), func(p runner.Pool) bool {
 		return slices.ContainsFunc(moves, func(m move) bool { return m.old.Name == p.Name })
 	}))
@@ -92,13 +93,31 @@ func (d *daemon) takeOver(ctx context.Context) []move {
 	return moves
 }
 
-// poolsOf returns the file's pools, with the pauses that were commanded.
+// poolsOf returns the file's pools, with the pauses that were commanded, and the settings to roll back to.
 func (d *daemon) poolsOf(setup *config.Setup) []runner.Pool {
 	pools := slices.Clone(setup.Manager.Pools)
 	for i, pool := range pools {
 		pools[i].Paused = pool.Paused || d.memory.Pools[pool.Name].Paused
+		good := d.memory.Pools[pool.Name].Good
+		if !pool.Rollback || good == "" || good == setup.File.Pools[i].Settings() {
+			continue
+		}
+		if earlier, err := setup.LastGood(good); err == nil {
+			pools[i].LastGood = &earlier
+		} else {
+			d.logger.Warn("cannot build the pool's last good settings", "pool", pool.Name, "error", err)
+		}
 	}
 	return pools
+}
+
+// recordProven notes the settings that work, of the pools that may roll back.
+func (d *daemon) recordProven(setup *config.Setup, status runner.Status) {
+	for _, pool := range setup.File.Pools {
+		if pool.Rollback && status.Pool(pool.Name).Proven {
+			d.memory.Edit(pool.Name, func(p *state.Pool) { p.Good = p.Applied })
+		}
+	}
 }
 
 // update is for pools that the Manager has accepted before.
@@ -156,6 +175,7 @@ func (d *daemon) tend(ctx context.Context) {
 	setup := d.setup.Load()
 	d.restoreDropped(setup)
 	if status := d.manager.Status(); status.Mode == runner.ModeActive {
+		d.recordProven(setup, status)
 		for name, remembered := range d.memory.Pools {
 			if setup.File.Has(name) || status.Pool(name).Name != "" {
 				continue

@@ -53,7 +53,7 @@ func rootCommand() *cobra.Command {
 		}
 	}
 	group("With a config file:", runCommand(), validateCommand(), doctorCommand(), importCommand(), schemaCommand())
-	group("With a running daemon:", statusCommand(), whyCommand(), jobsCommand(), usageCommand(),
+	group("With a running daemon:", statusCommand(), whyCommand(), jobsCommand(), usageCommand(), adviseCommand(),
 		drainCommand(), abortCommand(), pauseCommand(), resumeCommand(),
 		logsCommand(), clearCommand(), uninstallCommand(), reloadCommand(), execCommand(), leaseCommand())
 	root.AddCommand(demoCommand(), standInCommand(), versionCommand())

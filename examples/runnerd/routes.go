@@ -63,6 +63,7 @@ func (d *daemon) routes() *http.ServeMux {
 	mux.Handle("GET /api/status", d.guard(toRead, d.serveStatus))
 	mux.Handle("GET /api/jobs", d.guard(toRead, serveHistory(d, readJobs)))
 	mux.Handle("GET /api/usage", d.guard(toRead, serveHistory(d, readUsage)))
+	mux.Handle("GET /api/pools/{pool}/traffic", d.guard(toRead, serveHistory(d, d.readTraffic)))
 	mux.Handle("GET /api/runners/{runner}", d.guard(toRead, serveHistory(d, readRunner)))
 	mux.Handle("POST /api/uninstall", d.guard(toChange, d.serveUninstall))
 	mux.Handle("POST /api/reload", d.guard(toChange, d.serveReload))

@@ -247,3 +247,13 @@ func request(s *server, method, target, body string, headers ...string) *httptes
 	s.http.Handler.ServeHTTP(answer, req)
 	return answer
 }
+
+// startChild runs a daemon in a process of its own, and returns what kills that.
+func (s *site) startChild() (kill func()) {
+	child, out := spawn(s.t, nil, "run", "--config", s.path)
+	s.address = out.await(s.t, `listening.*address\W+(127[\d.:]+)`)
+	return func() {
+		require.NoError(s.t, child.Process.Kill())
+		_ = child.Wait()
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -38,7 +37,7 @@ func usageCommand() *cobra.Command {
 }
 
 func usageTable(by string, usage []history.Usage) [][]string {
-	length := func(seconds float64) string { return span(time.Duration(seconds * float64(time.Second))) }
+	length := func(s float64) string { return span(seconds(s)) }
 	amount := func(x float64) string {
 		if x == 0 {
 			return ""

@@ -16,7 +16,12 @@ func (p Pool) Settings() string { return toYAML(describe(reflect.ValueOf(p))) }
 // Restore builds a pool that the file no longer has, in order to drain it. It shares
 // s's clients. It is paused, and has stand-ins for its runners' secrets. A credential
 // that is gone shows when it is used.
-func (s *Setup) Restore(settings string) (runner.Pool, error) {
+func (s *Setup) Restore(settings string) (runner.Pool, error) { return s.rebuild(settings, true) }
+
+// LastGood builds earlier settings of a pool, with their secrets, for [runner.Pool.LastGood].
+func (s *Setup) LastGood(settings string) (runner.Pool, error) { return s.rebuild(settings, false) }
+
+func (s *Setup) rebuild(settings string, toDrain bool) (runner.Pool, error) {
 	root, mistake := parse([]byte(settings))
 	if mistake != nil {
 		return runner.Pool{}, errors.New(mistake.Problem)
@@ -30,14 +35,17 @@ func (s *Setup) Restore(settings string) (runner.Pool, error) {
 	if !slices.ContainsFunc(s.File.Budgets, func(b Budget) bool { return b.Name == p.Budget }) {
 		p.Budget = ""
 	}
-	p.Paused = true
+	p.Paused = toDrain
 	b := newBuilder(&d.report, s, s.Manager.Logger)
-	b.restoring = true
+	b.restoring = toDrain
 	pool := b.pool("pool", p)
 	if pool.Provider == nil || len(BackendsOf(pool)) == 0 || slices.Contains(BackendsOf(pool), nil) {
 		return runner.Pool{}, cmp.Or(b.err(), errors.New("they name no provider or no backend"))
 	}
-	return pool, nil
+	if toDrain {
+		return pool, nil
+	}
+	return pool, b.err()
 }
 
 // BackendsOf returns all the places where a pool's runners run.

@@ -31,6 +31,8 @@ type State struct {
 type Pool struct {
 	// Applied is what the pool last ran with: its entry of the config file, in YAML.
 	Applied string `json:"applied,omitempty"`
+	// Good is the latest Applied of which a runner came online, for a pool that may roll back.
+	Good string `json:"good,omitempty"`
 	// Former are the places that the pool has left, and where it still has runners.
 	Former []Former `json:"former,omitempty"`
 	// Paused is set by runnerd pause, until runnerd resume.

@@ -13,3 +13,9 @@ pools:
     backends:
       - {name: spot, max: 40, kubernetes: {namespace: ci}}
       - {name: host, docker: {}, runner: {memory: 4Gi}}
+  - name: tools
+    max: 8
+    provider: {direct: {images: ["registry.example/tools/*"], maxCpu: 4, maxMemory: 16Gi, keepResults: 2h}}
+    backend: {docker: {}}
+    runner: {image: "registry.example/tools/base:1"}
+auth: {tokenEnv: GITHUB_TOKEN}
