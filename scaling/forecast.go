@@ -112,7 +112,7 @@ func (f forecast) advance(m *model, now time.Time, startTime time.Duration) {
 	rate, burst := m.traffic.rate(startTime), m.traffic.burstiness()
 	m.spares = bestSpares(rate, burst, startTime, math.Exp(m.price))
 	m.reason = fmt.Sprintf("%d spare so that %.4g%% of jobs start warm (about %.0f jobs an hour are expected, %.0f at a time, and a start takes %s)",
-		m.spares, 100*f.warm, rate, burst, startTime.Round(time.Second))
+		m.spares, 100*f.warm, rate, burst, startTime.Round(100*time.Millisecond))
 }
 
 // learn moves the price, so that in the long run just the wanted share starts warm.

@@ -76,7 +76,7 @@ func TestHistoryPrimesAForecastAndIsReplayedForAdvice(t *testing.T) {
 	s.configure(linuxPool + "\n    forecast: {warm: 0.9}" + withToken)
 	d := s.start()
 	eventually(t, func(t *assert.CollectT) {
-		assert.Regexp(t, `about [1-9]\d* jobs an hour`, d.manager.Status().Pool("linux").Reason)
+		assert.Regexp(t, `about [1-9]\d* jobs an hour`, d.manager.Status().Pool("linux").DesiredReason)
 	})
 }
 

@@ -255,5 +255,6 @@ func (s *site) startChild() (kill func()) {
 	return func() {
 		require.NoError(s.t, child.Process.Kill())
 		_ = child.Wait()
+		s.github.ExpireSessions() // As GitHub does in the end.
 	}
 }

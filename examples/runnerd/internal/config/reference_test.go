@@ -27,6 +27,7 @@ var update = flag.Bool("update", false, "write the schema, the manual's keys and
 const (
 	schemaPath = "../../runnerd.schema.json"
 	manualPath = "../../../../docs/runnerd.md"
+	keysPath   = "../../../../docs/config.md"
 	keysMarker = "<!-- The rest is written by: go test ./examples/runnerd/internal/config -update -->\n"
 )
 
@@ -210,17 +211,17 @@ func describeType(t reflect.Type) string {
 }
 
 func TestTheManualHasEveryKey(t *testing.T) {
-	prose, _, ok := strings.Cut(read(t, manualPath), keysMarker)
+	prose, _, ok := strings.Cut(read(t, keysPath), keysMarker)
 	require.True(t, ok)
 	c, text := readComments(t), bytes.NewBufferString(prose+keysMarker)
 	for _, section := range sections(nil, reflect.TypeFor[File]()) {
-		fmt.Fprintf(text, "\n### %s\n\n| Key | Value | Meaning |\n|---|---|---|\n", section.Name())
+		fmt.Fprintf(text, "\n## %s\n\n| Key | Value | Meaning |\n|---|---|---|\n", section.Name())
 		for _, k := range keysOf(section) {
 			required := map[bool]string{true: "Required. "}[k.required]
 			fmt.Fprintf(text, "| `%s` | %s | %s%s |\n", k.name, describeType(k.typ), required, c.of(section, k))
 		}
 	}
-	golden(t, manualPath, text.String())
+	golden(t, keysPath, text.String())
 }
 
 func TestTheFixturesUseEveryKey(t *testing.T) {
