@@ -269,7 +269,7 @@ func (c *choice) tend() {
 	if r.backend.MarksBusy && r.steps.marked != r.busy() && (r.busy() || c.Reusable) {
 		c.try(Mark)
 	}
-	if v := &r.registration; !v.unlistedAt.IsZero() && (v.presence == PresenceUnseen || c.reached(v.unlistedAt.Add(unlistedGrace))) {
+	if v := &r.registration; !v.unlistedAt.IsZero() && (v.presence == PresenceUnseen || r.moved(c.scope) || c.reached(v.unlistedAt.Add(unlistedGrace))) {
 		c.try(Inspect)
 	}
 	// The inquiry asks after the job itself, and keeps the doubt in view.
