@@ -36,7 +36,10 @@ func TestRollbackSurvivesARestart(t *testing.T) {
 
 	s.configure(strings.Replace(good, "$SELF", "/no/such/runner", 1) + withToken)
 	d := s.start()
-	s.runJobs(2)
+	s.runJobs(1)
+	s.ask(0, "pause", "linux")
+	s.ask(0, "resume", "linux")
+	s.runJobs(1)
 	assert.False(t, d.manager.Status().Pool("linux").Proven)
 	assert.Contains(t, s.ask(0, "why", "linux"), "last good settings")
 }

@@ -35,8 +35,7 @@ func (d *daemon) pause(ctx context.Context, name string, paused bool) error {
 	case i < 0:
 		return &runner.Error{Kind: runner.ErrBusy, Err: fmt.Errorf("pool %q has left the config, and is being drained: put it back there", name)}
 	}
-	pool, change := setup.Manager.Pools[i], d.manager.PausePool
-	inFile := pool.Paused
+	pool, inFile, change := d.poolsOf(setup)[i], setup.Manager.Pools[i].Paused, d.manager.PausePool
 	if pool.Paused = inFile || paused; !pool.Paused {
 		change = d.manager.ResumePool
 	}
