@@ -74,7 +74,7 @@ func (c *change) save(ctx context.Context, tx *sql.Tx, manager string) error {
 		if t != (totals{}) {
 			usage = append(usage, []any{
 				manager, b.hours, b.at, b.hash(), b.pool, b.backend, b.project, b.metadata,
-				t.jobs, t.failed, t.incomplete, t.jobMillis, t.runnerMillis, t.cpuSeconds, t.gibSeconds, t.cost,
+				t.jobs, t.failed, t.incomplete, t.jobMillis, t.runnerMillis, t.cpuSeconds, t.gibSeconds, t.cost, t.waitMillis,
 			})
 		}
 	}
@@ -90,7 +90,7 @@ func (c *change) save(ctx context.Context, tx *sql.Tx, manager string) error {
 	}
 	return upsert(ctx, tx, "runnerkit_usage AS u", usage, `(manager, hours, at, account) DO UPDATE
 		SET jobs = u.jobs + excluded.jobs, failed = u.failed + excluded.failed, incomplete = u.incomplete + excluded.incomplete,
-		job_ms = u.job_ms + excluded.job_ms, runner_ms = u.runner_ms + excluded.runner_ms,
+		job_ms = u.job_ms + excluded.job_ms, runner_ms = u.runner_ms + excluded.runner_ms, wait_ms = u.wait_ms + excluded.wait_ms,
 		cpu_seconds = u.cpu_seconds + excluded.cpu_seconds, gib_seconds = u.gib_seconds + excluded.gib_seconds, cost = u.cost + excluded.cost`)
 }
 

@@ -34,7 +34,7 @@ func TestAJobIsRecordedWithItsRunnerAndItsCost(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, job.EndedAt, r.EndedAt)
 		assert.Equal(t, []Usage{{
-			Key: "red", Jobs: 1, Failed: 1, JobSeconds: 93, RunnerSeconds: 100, IdleSeconds: 7, CPUSeconds: 200, MemoryGiBSeconds: 400, Cost: 0.1,
+			Key: "red", Jobs: 1, Failed: 1, JobSeconds: 93, RunnerSeconds: 100, IdleSeconds: 7, WaitSeconds: 7, CPUSeconds: 200, MemoryGiBSeconds: 400, Cost: 0.1,
 		}}, usageOf(t, s.history, UsageQuery{By: ByMetadata("team")}))
 	})
 }

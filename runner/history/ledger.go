@@ -37,14 +37,14 @@ type bucket struct {
 }
 
 type totals struct {
-	jobs, failed, incomplete, jobMillis, runnerMillis int64
-	cpuSeconds, gibSeconds, cost                      float64
+	jobs, failed, incomplete, jobMillis, runnerMillis, waitMillis int64
+	cpuSeconds, gibSeconds, cost                                  float64
 }
 
 func (t totals) plus(u totals) totals {
 	return totals{
 		t.jobs + u.jobs, t.failed + u.failed, t.incomplete + u.incomplete, t.jobMillis + u.jobMillis, t.runnerMillis + u.runnerMillis,
-		t.cpuSeconds + u.cpuSeconds, t.gibSeconds + u.gibSeconds, t.cost + u.cost,
+		t.waitMillis + u.waitMillis, t.cpuSeconds + u.cpuSeconds, t.gibSeconds + u.gibSeconds, t.cost + u.cost,
 	}
 }
 
@@ -100,10 +100,13 @@ func (l ledger) postJob(j *jobRow, sign int64) {
 	}
 }
 
-// postWork counts a job's time. A reusable runner belongs to no project, but for the time of each job.
+// postWork counts a job's wait and its time. A reusable runner belongs to no project, but for the time of each job.
 func (l ledger) postWork(j *Job, until time.Time, sign int64) {
 	a := accountOf(&j.Allocation, j.Project)
 	l.spread(a, j.StartedAt, until, func(millis int64) totals { return totals{jobMillis: sign * millis} })
+	if !j.QueuedAt.IsZero() {
+		l.spread(a, j.QueuedAt, j.StartedAt, func(millis int64) totals { return totals{waitMillis: sign * millis} })
+	}
 	if j.Reusable && j.Project != "" {
 		l.spread(a, j.StartedAt, until, func(millis int64) totals { return reserved(&j.Allocation, sign*millis) })
 		l.spread(accountOf(&j.Allocation, ""), j.StartedAt, until, func(millis int64) totals { return reserved(&j.Allocation, -sign*millis) })

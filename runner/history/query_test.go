@@ -124,19 +124,34 @@ func TestAnyTextOfAJobIsStored(t *testing.T) {
 	})
 }
 
-func TestVersion1IsRead(t *testing.T) {
-	dump, err := os.ReadFile("testdata/v1.sql")
-	require.NoError(t, err)
+func TestAWaitCountsInTheHoursInWhichItPassed(t *testing.T) {
 	onDatabases(t, func(t *testing.T, db *source) {
 		h := db.open(t, Config{Name: "acme"})
-		for statement := range strings.SplitSeq(strings.TrimSuffix(string(dump), ";\n"), ";\n") {
-			_, err := h.store.db.Exec(statement)
-			require.NoError(t, err, statement)
+		job := runner.Job{ID: "a", QueuedAt: past.Add(50 * time.Minute), StartedAt: past.Add(65 * time.Minute)}
+		for range 2 {
+			write(t, h, served("r1", Allocation{Pool: "linux"}, job, time.Minute, runner.ResultSucceeded))
 		}
-		assertThreeJobs(t, h)
-		write(t, h, threeJobs()...)
-		assertThreeJobs(t, h)
+		rows := usageOf(t, h, UsageQuery{By: ByHour})
+		require.Len(t, rows, 2)
+		assert.Equal(t, []float64{600, 300}, []float64{rows[0].WaitSeconds, rows[1].WaitSeconds})
 	})
+}
+
+func TestEachVersionIsRead(t *testing.T) {
+	for version := range len(migrations) {
+		dump, err := os.ReadFile(fmt.Sprintf("testdata/v%d.sql", version+1))
+		require.NoError(t, err)
+		onDatabases(t, func(t *testing.T, db *source) {
+			h := db.open(t, Config{Name: "acme"})
+			for statement := range strings.SplitSeq(strings.TrimSuffix(string(dump), ";\n"), ";\n") {
+				_, err := h.store.db.Exec(statement)
+				require.NoError(t, err, statement)
+			}
+			assertThreeJobs(t, h)
+			write(t, h, threeJobs()...)
+			assertThreeJobs(t, h)
+		})
+	}
 }
 
 func TestANewerSchemaIsLeftAlone(t *testing.T) {

@@ -28,6 +28,8 @@ var migrations = [][]string{{
 		cpu_seconds DOUBLE PRECISION NOT NULL, gib_seconds DOUBLE PRECISION NOT NULL, cost DOUBLE PRECISION NOT NULL,
 		PRIMARY KEY (manager, hours, at, account))`,
 	`CREATE TABLE runnerkit_gaps (manager TEXT NOT NULL, began BIGINT NOT NULL, ended BIGINT NOT NULL, PRIMARY KEY (manager, began))`,
+}, {
+	`ALTER TABLE runnerkit_usage ADD COLUMN wait_ms BIGINT NOT NULL DEFAULT 0`,
 }}
 
 // prepare brings the schema to this release's version, once.

@@ -154,6 +154,7 @@ func (r *track) endJob(id string) bool {
 // finish takes the final word on a runner, which comes before the event of a job's end that awaits its result.
 func (t *tracker) finish(record *runner.Record, now time.Time) {
 	r, at := t.track(record.Owner.Pool, record.Name, record.Adopted), stamp(now)
+	t.place(r, cmp.Or(r.Backend, record.Instance.Labels.Backend))
 	r.inspect(&record.Instance)
 	r.end(at)
 	news := report{runner: r.Runner, time: at}

@@ -51,6 +51,8 @@ type Usage struct {
 	JobSeconds    float64 `json:"jobSeconds"`
 	RunnerSeconds float64 `json:"runnerSeconds"`
 	IdleSeconds   float64 `json:"idleSeconds"`
+	// WaitSeconds is the time from queuing to starting, of the jobs that have started and for which both are known.
+	WaitSeconds float64 `json:"waitSeconds"`
 	// These are the runners' time, multiplied by their cores, their memory and their price.
 	CPUSeconds       float64 `json:"cpuSeconds"`
 	MemoryGiBSeconds float64 `json:"memoryGiBSeconds"`
@@ -89,7 +91,7 @@ func (t totals) usage(key string) Usage {
 	round := func(x float64) float64 { return max(math.Round(x*1e6)/1e6, 0) }
 	seconds := func(millis int64) float64 { return float64(max(millis, 0)) / 1000 }
 	return Usage{
-		Key: key, Jobs: int(t.jobs), Failed: int(t.failed), Incomplete: int(t.incomplete),
+		Key: key, Jobs: int(t.jobs), Failed: int(t.failed), Incomplete: int(t.incomplete), WaitSeconds: seconds(t.waitMillis),
 		JobSeconds: seconds(t.jobMillis), RunnerSeconds: seconds(t.runnerMillis), IdleSeconds: seconds(t.runnerMillis - t.jobMillis),
 		CPUSeconds: round(t.cpuSeconds), MemoryGiBSeconds: round(t.gibSeconds), Cost: round(t.cost),
 	}
@@ -153,12 +155,12 @@ func (s *store) sum(ctx context.Context, q *UsageQuery, g grouper, now time.Time
 		where.require(fmt.Sprintf("hours = %d AND at >= %s AND at < %s", part.hours, where.arg(part.from.UnixMilli()), where.arg(part.to.UnixMilli())))
 		where.within(q.Pools)
 		text := `SELECT ` + g.column + `, CAST(SUM(jobs) AS BIGINT), CAST(SUM(failed) AS BIGINT), CAST(SUM(incomplete) AS BIGINT),
-			CAST(SUM(job_ms) AS BIGINT), CAST(SUM(runner_ms) AS BIGINT), SUM(cpu_seconds), SUM(gib_seconds), SUM(cost)
+			CAST(SUM(job_ms) AS BIGINT), CAST(SUM(runner_ms) AS BIGINT), CAST(SUM(wait_ms) AS BIGINT), SUM(cpu_seconds), SUM(gib_seconds), SUM(cost)
 			FROM runnerkit_usage` + where.where() + ` GROUP BY 1`
 		err := eachRow(ctx, tx, text, where.args, func(rows *sql.Rows) error {
 			var b bucket
 			var t totals
-			err := rows.Scan(g.field(&b), &t.jobs, &t.failed, &t.incomplete, &t.jobMillis, &t.runnerMillis, &t.cpuSeconds, &t.gibSeconds, &t.cost)
+			err := rows.Scan(g.field(&b), &t.jobs, &t.failed, &t.incomplete, &t.jobMillis, &t.runnerMillis, &t.waitMillis, &t.cpuSeconds, &t.gibSeconds, &t.cost)
 			key := g.key(&b)
 			sums[key] = sums[key].plus(t)
 			return err
