@@ -11,7 +11,7 @@ import (
 
 // diagnoseRunner says why a runner failed, from the witness that the planner blames.
 func diagnoseRunner(failure *plan.Event, file *dossier, s *settings) *Diagnosis {
-	r, instance := &failure.Runner, file.of(&failure.Runner)
+	r, instance, tail := &failure.Runner, file.of(&failure.Runner), file.tail.lines("")
 	// Without a named cause, a line of the log may give one.
 	d, named := diagnosisOf(failure.Fault), true
 	switch failure.Blame {
@@ -23,12 +23,12 @@ func diagnoseRunner(failure *plan.Event, file *dossier, s *settings) *Diagnosis 
 		d, named = exitFault(&instance), instance.Exit == nil
 	}
 	if !named {
-		named = d.nameByRules(s.Rules, file.tail) || d.nameByKnownLines(file.tail, r.WasBusy)
+		named = d.nameByRules(s.Rules, tail) || d.nameByKnownLines(tail, r.WasBusy)
 	}
 	if killed := instance.Facts.OOMKilled; !named && d.Cause == CauseExited && killed != nil && *killed {
 		d.Cause, d.Message = CauseOutOfMemory, d.Message+", after the kernel killed one of its processes for memory"
 	}
-	return d.withEvidence(instance, file.tail)
+	return d.withEvidence(instance, tail)
 }
 
 // limitFault explains a runner that the Manager kills.

@@ -14,7 +14,7 @@ type dossier struct {
 	// remark is the provider's latest, and trouble the runner's own while it cannot connect.
 	remark  string
 	trouble *Diagnosis
-	tail    []string
+	tail    logTail
 	// failure explains the runner's end, and jobFailure that of its latest job.
 	failure, jobFailure *Diagnosis
 	timeline            []Transition

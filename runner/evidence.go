@@ -86,9 +86,26 @@ func judge(ctx context.Context, s *settings, r Runner, tail []string) (verdict V
 	return verdict, err
 }
 
+// logTail is the end of a runner's log.
+type logTail []logLine
+
+// logLine has the ID of the latest job that the log had named by then, if any.
+type logLine struct{ text, job string }
+
+// lines leaves out those of other jobs, if the tail has any of the given one.
+func (t logTail) lines(job string) (lines []string) {
+	named := job != "" && slices.ContainsFunc(t, func(line logLine) bool { return line.job == job })
+	for _, line := range t {
+		if !named || line.job == job || line.job == "" {
+			lines = append(lines, line.text)
+		}
+	}
+	return lines
+}
+
 // readTail returns the last lines of r's log as they are, and as people get them: with
 // any noise after the lines that matter. parser may be nil.
-func readTail(ctx context.Context, r Runner, parser OutputParser) (last, tail []string, err error) {
+func readTail(ctx context.Context, r Runner, parser OutputParser) (last []string, tail logTail, err error) {
 	options := LogOptions{Tail: tailLines}
 	if parser != nil {
 		options.Tail = noisyTailLines
@@ -100,12 +117,17 @@ func readTail(ctx context.Context, r Runner, parser OutputParser) (last, tail []
 		return nil, nil, err
 	}
 	defer log.Close()
-	var noise []string
+	var noise logTail
+	var job string
 	err = eachLine(log, func(line string) bool {
-		if last = appendLatest(last, line, tailLines); parser != nil && parser.ParseOutput(line).Noise {
-			noise = appendLatest(noise, line, noiseKept)
+		var sign Sign
+		if parser != nil {
+			sign = parser.ParseOutput(line)
+		}
+		if last, job = appendLatest(last, line, tailLines), cmp.Or(sign.Job.ID, job); sign.Noise {
+			noise = appendLatest(noise, logLine{line, job}, noiseKept)
 		} else {
-			tail = appendLatest(tail, line, tailLines)
+			tail = appendLatest(tail, logLine{line, job}, tailLines)
 		}
 		return ctx.Err() == nil
 	})

@@ -56,7 +56,8 @@ func (rp *reporter) describe(now time.Time, status *PoolStatus, s *settings, sho
 	}
 
 	fault, hint := e.fault(cmp.Or(rp.failedStart, &Diagnosis{Message: "the runner was held up", Hint: CauseUnschedulable.hint()}), rp.loss)
-	status.Reason, status.Hint = e.course(rp.planner.Drained(), rp.account)
+	status.Drained = rp.planner.Drained()
+	status.Reason, status.Hint = e.course(status.Drained, rp.account)
 	if fault != "" {
 		if status.Mode != ModeActive || e.OverBudget {
 			fault = status.Reason + "; " + fault

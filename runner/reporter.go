@@ -152,7 +152,7 @@ func (rp *reporter) report(e *plan.Event, s *settings) {
 		if event.Result == ResultFailed && r.Failed && file.failure != nil {
 			event.Diagnosis = file.failure
 		} else if event.Result == ResultFailed {
-			file.jobFailure = diagnoseJob(*outcomeOf(&e.Outcome), file.of(r), file.tail, s.Rules)
+			file.jobFailure = diagnoseJob(*outcomeOf(&e.Outcome), file.of(r), file.tail.lines(job.ID), s.Rules)
 			event.Diagnosis = file.jobFailure
 			fail(file.jobFailure)
 		}

@@ -81,6 +81,8 @@ type PoolStatus struct {
 	// RolledBack that new ones are made from its last good settings.
 	Proven     bool `json:"proven,omitempty"`
 	RolledBack bool `json:"rolledBack,omitempty"`
+	// Drained says that a pool which is draining has nothing left.
+	Drained bool `json:"drained,omitempty"`
 	// Stalled says that the pool's Scaler, or a call that ignores its deadline, has held it up for a minute.
 	Stalled bool `json:"stalled,omitempty"`
 	// Desired is the size that the pool wants, and DesiredReason the scaler's reason.

@@ -16,7 +16,7 @@ type message struct {
 	queue  []QueuedJob
 	demand bool
 	// tail is the end of the log of the runner that input is about.
-	tail []string
+	tail logTail
 	// hookErr is a failure of foreign code that the planner need not know of.
 	hookErr error
 	// leftBehind names what a removal could not free.
