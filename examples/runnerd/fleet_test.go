@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/runnerkit/runnerkit/internal/advice"
 	"github.com/runnerkit/runnerkit/providers/github/githubtest"
 )
 
@@ -84,12 +85,12 @@ func TestHistoryPrimesAForecastAndIsReplayedForAdvice(t *testing.T) {
 }
 
 func TestAdviceFindsTheFewestFixedSpares(t *testing.T) {
-	recent := traffic{Max: 20, StartSeconds: 60, MemoryPeak: 1 << 30}
+	recent := advice.Traffic{Max: 20, StartSeconds: 60, MemoryPeak: 1 << 30}
 	for i := range 150 { // Three at once, every ten minutes.
 		recent.QueuedAt = append(recent.QueuedAt, time.Date(2026, 3, 2, 0, 10*(i/3), 0, 0, time.UTC))
 		recent.Seconds = append(recent.Seconds, 120)
 	}
-	options, err := compare(recent, 0.9, 1)
+	options, err := advice.Compare(t.Context(), recent, 0.9, 1)
 	require.NoError(t, err)
 	assert.Equal(t, "spare: 3", options[1].Settings)
 	assert.Greater(t, options[3].MeanWait, options[0].MeanWait)

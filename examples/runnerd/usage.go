@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -64,3 +65,5 @@ func usageRecords(usage []history.Usage) [][]string {
 	}
 	return rows
 }
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
