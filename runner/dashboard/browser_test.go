@@ -4,9 +4,7 @@ import (
 	"flag"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,6 +15,7 @@ import (
 	"github.com/runnerkit/runnerkit/providers/fake"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/dashboard"
+	"github.com/runnerkit/runnerkit/runner/runnertest"
 )
 
 var screenshot = flag.String("screenshot", "", "write a picture of the dashboard to this PNG file")
@@ -29,7 +28,13 @@ func TestInBrowser(t *testing.T) {
 		run  func(*testing.T, *browser)
 	}{
 		{"scene", testScene}, {"mounts", testMounts}, {"live", testLive},
-		{"text stays text", testTextStaysText}, {"crowd", testCrowd}, {"outage", testOutage},
+		{"text stays text", testTextStaysText}, {"crowd", testCrowd}, {"backends and a rollback", testBackends},
+		{"waiting jobs", testWaiting}, {"past jobs", testPastJobs},
+		{"a runner's end stays readable", testEnding}, {"so does a job's", testJobEnding}, {"what is open stays", testOpenStays}, {"pause freezes", testPause},
+		{"a failure is found", testFailureSearch}, {"a tail is the job's and opens at its end", testTail},
+		{"the broken pool leads", testBrokenPool}, {"a peak is called one", testPeak}, {"stale shows everywhere", testOutage},
+		{"a drain is told truly", testDrain}, {"a drained pool has no next try", testNoRetry},
+		{"notices and a changed password", testNotices}, {"tap and back", testTapAndBack},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, b) })
 	}
@@ -51,7 +56,7 @@ func testScene(t *testing.T, b *browser) {
 	const reading = `$("#chart").getAttribute("aria-valuetext")`
 	assert.Regexp(t, `^now: \d+ waiting, [1-9]\d* busy`, b.eval(reading))
 	b.press("#chart", "Home")
-	assert.Regexp(t, `^\d\d:\d\d:0\d: \d+ waiting, 0 busy`, b.eval(reading))
+	assert.Regexp(t, `\d\d:\d\d:0\d: \d+ waiting, 0 busy`, b.eval(reading))
 
 	var controls int
 	for _, node := range b.call("Accessibility.getFullAXTree", nil).Nodes {
@@ -71,6 +76,18 @@ func testScene(t *testing.T, b *browser) {
 
 	b.resize(320, 700)
 	b.await(fitsWindow)
+
+	b.press("#chart", "End")
+	b.enter("#minutes", "10080")
+	b.await(reading + `.startsWith("mean, ")`)
+	assert.Regexp(t, `[\d.]+ waiting, [1-9][\d.]* busy, [\d.]+ idle or starting`, b.eval(reading))
+	b.press("[data-view=jobs]", "Enter")
+	b.await(`$$("#jobs details").length >= 25 && ` + fitsWindow)
+	b.press("[data-view=usage]", "Enter")
+	b.await(`$$("#groups tbody tr").length === 4 && $$("#scatter .spot").length === 4 && ` + fitsWindow)
+	assert.Regexp(t, `(?s)Cost.*no spares.*spare: \d.*forecast.*max: 72`, b.eval(`$("#options").innerText`))
+	assert.Equal(t, "true", b.eval(`(([cold, warm]) => warm.y > cold.y && warm.x > cold.x)($$(".spot").map((e) => e.getBoundingClientRect()))`),
+		"spares wait less, and cost more")
 }
 
 const fitsWindow = `document.documentElement.scrollWidth <= innerWidth && $$(".panel").every((e) => e.scrollWidth <= e.clientWidth)`
@@ -110,9 +127,7 @@ func testLive(t *testing.T, b *browser) {
 	b.await(`$("#runners").innerText === "There is no runner now." && location.hash.includes("pool=arm")`)
 	require.NoError(t, manager.RemovePool(t.Context(), "arm"))
 	b.await(`$$(".pool").length === 1 && $$("#runners details").length === 2 && !location.hash.includes("pool")`)
-
-	b.press("#pause", "Enter")
-	b.await(`$("#clock").innerText.startsWith("Paused")`)
+	assert.Equal(t, "true", b.eval(`$("#views").hidden`), "there is no history")
 }
 
 func testTextStaysText(t *testing.T, b *browser) {
@@ -128,7 +143,7 @@ func testTextStaysText(t *testing.T, b *browser) {
 	}}
 	world.Provider.Queue("linux", fake.Job{ID: "running", Duration: time.Hour}, fake.Job{ID: "killed", Duration: time.Hour, Output: markup})
 	manager, page := start(t, pool)
-	require.Eventually(t, func() bool { return manager.Status().Pools[0].Count(runner.StateBusy) == 2 }, patience, 10*time.Millisecond)
+	awaitBusy(t, manager, 2)
 	world.Backend.Kill(world.Provider.Job("killed").Runner, &runner.Diagnosis{Cause: "own", Message: markup, Hint: markup, Detail: markup})
 	b.open(t, serve(t, page))
 	b.await(`$("#failures details")`)
@@ -137,7 +152,7 @@ func testTextStaysText(t *testing.T, b *browser) {
 		assert.Contains(t, b.eval(`$("`+selector+`").textContent`), markup, selector)
 	}
 	assert.Equal(t, "0", b.eval(`$$(".planted").length`))
-	assert.Equal(t, "http://127.0.0.1/jobs/1", b.eval(`$$("a").map((a) => a.href)`))
+	assert.Equal(t, "http://127.0.0.1/jobs/1", b.eval(`$$("main a").map((a) => a.href)`))
 	b.eval(`$$("details").forEach((e) => e.open = true)`)
 	b.resize(320, 700)
 	b.await(fitsWindow)
@@ -145,30 +160,65 @@ func testTextStaysText(t *testing.T, b *browser) {
 
 func testCrowd(t *testing.T, b *browser) {
 	b.open(t, serve(t, dashboard.New(viewtest.Crowd(t, 1000))))
-	assert.Equal(t, "1,000 runners, page 1 of 40", b.eval(`$("#matches").innerText`))
+	assert.Equal(t, "1,000 runners, page 1 of 40", b.eval(`$("#fleet .matches").innerText`))
 	assert.Equal(t, "25", b.eval(`$$("#runners > li").length`))
-	b.press("#next", "Enter")
-	b.await(`$("#matches").innerText.includes("page 2 of")`)
+	b.press("#fleet [data-key=Next]", "Enter")
+	b.await(`$("#fleet .matches").innerText.includes("page 2 of")`)
 	b.enter("#search", "JOB-987")
-	b.await(`$("#matches").innerText === "1 runner" && $("#runners").innerText.includes("job-987")`)
+	b.await(`$("#fleet .matches").innerText === "1 runner" && $("#runners").innerText.includes("job-987")`)
 	b.enter("#state", "idle")
 	b.await(`$("#runners").innerText === "No runner matches."`)
 }
 
-func testOutage(t *testing.T, b *browser) {
-	_, page := start(t, newWorld().Pool("linux", 1))
-	var down atomic.Bool
-	b.open(t, serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if down.Load() && r.URL.Query().Get("part") == "data" {
-			w.WriteHeader(http.StatusBadGateway)
-			return
-		}
-		page.ServeHTTP(w, r)
-	})))
-	down.Store(true)
-	b.enter("#minutes", "5")
-	b.await(`$("#notices").innerText.includes("does not answer (HTTP 502)") && $(".pool")`)
-	down.Store(false)
-	b.await(`$("#notices").innerText === ""`)
-	b.complaints = slices.DeleteFunc(b.complaints, func(complaint string) bool { return strings.Contains(complaint, "status of 502") })
+func testBackends(t *testing.T, b *browser) {
+	world := viewtest.NewWorld(fake.Config{}, runnertest.BackendConfig{Boot: refuseImage("typo")})
+	steady := runnertest.NewBackend(runnertest.BackendConfig{Location: "steady", Boot: refuseImage("typo"), Programs: []runnertest.Program{world.Provider}})
+	pool := world.Pool("linux", 4)
+	pool.Backend, pool.Backends = nil, []runner.PoolBackend{{Name: "spot", Backend: world.Backend, Max: 1}, {Name: "steady", Backend: steady}}
+	pool.Rollback, pool.Runner.Image = true, "good"
+	world.Queue("linux", 2, fake.Job{Hold: true})
+	manager, page := start(t, pool)
+	awaitBusy(t, manager, 2)
+	b.open(t, serve(t, page))
+	assert.Regexp(t, `(?s)on spot · linux-.*on steady \(backend spot is full\)`, b.eval(`$("#runners").innerText`))
+	assert.Regexp(t, `(?s)spot 1 of 1 · it is full.*steady 1`, b.eval(`$(".backends").innerText`))
+
+	pool.Runner.Image = "typo"
+	require.NoError(t, manager.UpdatePool(pool))
+	world.Queue("linux", 1, fake.Job{Hold: true})
+	awaitBusy(t, manager, 3)
+	b.awaitText(".pool header", "rolled back")
+	b.awaitText("#runners", "it has the last good settings")
+}
+
+func testWaiting(t *testing.T, b *browser) {
+	world := newWorld()
+	world.Provider.Queue("linux", fake.Job{ID: "first", Hold: true}, fake.Job{ID: "second", Hold: true}, fake.Job{ID: "third", Hold: true})
+	manager, page := start(t, world.Pool("linux", 1))
+	awaitBusy(t, manager, 1)
+	b.open(t, serve(t, page))
+	b.await(`$$("#waiting details").length === 2`)
+	b.press("#waiting li:last-child summary", "Enter")
+	assert.Regexp(t, `(?s)third.*Raise the pool's maximum.*at its maximum of 1 runner.*Ahead\s+1 job`, b.eval(`$("#waiting [open]").innerText`))
+}
+
+func testPastJobs(t *testing.T, b *browser) {
+	site := startWithHistory(t, newDatabase(t), dashboard.Config{}, newWorld().Pool("linux", 1))
+	site.recordPast(t, "linux", 30, time.Minute, func(i int, job *runner.Job) { job.URL = "http://127.0.0.1/actions/runs/" + job.RunID + "/job/1" })
+	url := serve(t, site.page)
+	b.open(t, url+"#view=jobs")
+	b.await(`$$("#jobs details").length === 25`)
+	b.press("#past [data-key=Older]", "Enter")
+	b.await(`$$("#jobs details").length === 5`)
+	b.press("#jobs summary", "Enter")
+	link := b.eval(`$("#jobs .permalink").href`)
+
+	b.navigate("about:blank")
+	b.navigate(link)
+	b.await(`$$("#jobs details").length === 1 && $("#jobs [open]").innerText.includes("linux-25")`)
+	assert.Equal(t, "http://127.0.0.1/actions/runs/run-25/job/1", b.eval(`$("#jobs .facts a").href`))
+
+	b.press("[data-view=now]", "Enter")
+	b.enter("#search", "http://127.0.0.1/actions/runs/run-7/job/1")
+	b.awaitText("#jobs", "linux-7")
 }

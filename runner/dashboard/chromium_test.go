@@ -6,6 +6,9 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -133,6 +136,14 @@ func (b *browser) open(t *testing.T, url string) {
 	b.await(`$("#pools li")`)
 }
 
+// expectRefusals excuses the errors that the browser logs for refused requests. It follows open.
+func (b *browser) expectRefusals(t *testing.T) {
+	t.Cleanup(func() {
+		b.navigate("about:blank")
+		b.complaints = slices.DeleteFunc(b.complaints, func(complaint string) bool { return strings.Contains(complaint, "responded with a status of") })
+	})
+}
+
 // navigate returns once the old page is gone, since a new one commits before the answer.
 func (b *browser) navigate(url string) { b.call("Page.navigate", params{"url": url}) }
 
@@ -163,6 +174,14 @@ func (b *browser) await(condition string) {
 	}
 }
 
+func (b *browser) awaitText(selector, text string) {
+	b.t.Helper()
+	b.await(`$("` + selector + `")?.innerText.includes(` + strconv.Quote(text) + `)`)
+}
+
+// update has the page ask now, as it does when its tab is shown again, which saves a test the wait for the next poll.
+func (b *browser) update() { b.eval(`document.dispatchEvent(new Event("visibilitychange"))`) }
+
 // enter gives a control a value, as typing or choosing would.
 func (b *browser) enter(selector, value string) {
 	b.eval(`($("` + selector + `").value = "` + value + `", $("` + selector + `").dispatchEvent(new Event("input")))`)
@@ -177,4 +196,13 @@ func (b *browser) press(selector, key string) {
 	}
 	b.call("Input.dispatchKeyEvent", down)
 	b.call("Input.dispatchKeyEvent", params{"type": "keyUp", "key": key})
+}
+
+// tap touches the middle of an element, and lets go.
+func (b *browser) tap(selector string) {
+	var at [2]float64
+	middle := b.eval(`((box) => JSON.stringify([box.x + box.width / 2, box.y + box.height / 2]))($("` + selector + `").getBoundingClientRect())`)
+	require.NoError(b.t, json.Unmarshal([]byte(middle), &at))
+	b.call("Input.dispatchTouchEvent", params{"type": "touchStart", "touchPoints": []params{{"x": at[0], "y": at[1]}}})
+	b.call("Input.dispatchTouchEvent", params{"type": "touchEnd", "touchPoints": []params{}})
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -37,11 +38,16 @@ func get(handler http.Handler, target string) *httptest.ResponseRecorder {
 	return response
 }
 
-func data(t *testing.T, page http.Handler, query string) (snapshot dashboard.Snapshot) {
+func read[T any](t *testing.T, page http.Handler, query string) (part T) {
 	t.Helper()
-	response := get(page, "/?part=data&"+query)
-	require.NoError(t, json.Unmarshal(response.Body.Bytes(), &snapshot), response.Body)
-	return snapshot
+	response := get(page, "/?"+query)
+	require.NoError(t, json.Unmarshal(response.Body.Bytes(), &part), response.Body)
+	return part
+}
+
+func data(t *testing.T, page http.Handler, query string) dashboard.Snapshot {
+	t.Helper()
+	return read[dashboard.Snapshot](t, page, "part=data&"+query)
 }
 
 func TestEachPartIsServedUnderThePolicy(t *testing.T) {
@@ -69,8 +75,11 @@ func TestBadRequests(t *testing.T) {
 		"part=index.html":                    {http.StatusNotFound, "no such part"},
 		"part=data&page=0":                   {http.StatusBadRequest, `page is "0"`},
 		"part=data&page=<b>":                 {http.StatusBadRequest, `page is "<b>"`},
+		"part=usage&days=32":                 {http.StatusBadRequest, "from 1 to 31"},
+		"part=jobs":                          {http.StatusNotFound, "no history"},
+		"part=advice&pool=linux":             {http.StatusNotFound, "no history"},
 		"part=data&minutes=61":               {http.StatusBadRequest, "from 1 to 60"},
-		"search=" + strings.Repeat("x", 3e3): {http.StatusRequestURITooLong, "2048 bytes"},
+		"search=" + strings.Repeat("x", 9e3): {http.StatusRequestURITooLong, "8192 bytes"},
 	} {
 		response := get(page, "/?"+query)
 		assert.Equal(t, want.code, response.Code)
@@ -141,11 +150,12 @@ func TestFailuresOfAllPoolsAreNewestFirst(t *testing.T) {
 			viewtest.Pass(time.Minute)
 		}
 		var pools string
-		for _, failure := range data(t, page, "").Failures {
+		for _, failure := range data(t, page, "").Failures.Rows {
 			pools += failure.Pool
 		}
-		assert.Equal(t, strings.Repeat("ba", 10), pools)
-		assert.Len(t, data(t, page, "pool=a").Failures, 15)
+		assert.Equal(t, strings.Repeat("ba", 12)+"b", pools)
+		assert.Equal(t, 30, data(t, page, "").Failures.Matches)
+		assert.Len(t, data(t, page, "pool=a").Failures.Rows, 15)
 	})
 }
 
@@ -167,18 +177,22 @@ func BenchmarkData(b *testing.B) {
 	b.ReportMetric(float64(size), "bytes/answer")
 }
 
-func TestATenantsPageShowsNothingOfAnother(t *testing.T) {
+func TestEndingsAreForgotten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		world := newWorld()
-		_, page := start(t, world.Pool("mine", 1), world.Pool("theirs", 1))
-		world.Provider.Queue("theirs", fake.Job{Duration: time.Minute, Fail: true}, fake.Job{Duration: time.Hour}, fake.Job{})
-		viewtest.Pass(2 * time.Minute)
-		for _, query := range []string{"", "pool=theirs", "search=theirs"} {
-			body := get(page.View("mine"), "/?part=data&"+query).Body.String()
-			assert.Contains(t, body, `"mine"`)
-			assert.NotContains(t, body, "theirs")
-			assert.NotRegexp(t, `"(waiting|busy)":[1-9]`, body)
-		}
-		assert.Regexp(t, `"busy":1`, get(page.View("theirs"), "/?part=data").Body.String())
+		_, page := start(t, world.Pool("linux", 1))
+		world.Provider.Queue("linux", fake.Job{ID: "a", Duration: time.Second})
+		viewtest.Pass(time.Minute)
+		query := "unfolded=" + world.Provider.Job("a").Runner
+		assert.Equal(t, runner.ResultSucceeded, data(t, page, query).Unfolded[0].Ending.Result)
+		viewtest.Pass(5 * time.Minute)
+		assert.Nil(t, data(t, page, query).Unfolded[0].Ending)
 	})
+}
+
+func TestNoDatabaseDriverIsLinked(t *testing.T) {
+	packages, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
+	require.NoError(t, err)
+	require.Contains(t, string(packages), "runner/history")
+	assert.NotRegexp(t, `sqlite|pgx`, string(packages))
 }

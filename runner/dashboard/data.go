@@ -2,141 +2,113 @@ package dashboard
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
-	"net/http"
-	"net/url"
+	"context"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/runnerkit/runnerkit/runner"
 )
 
-const (
-	runnersPerPage = 25
-	failuresSent   = 20
-)
+// rowsSent bounds each list of the page.
+const rowsSent = 25
 
-// selection is what the reader has chosen to see.
-type selection struct {
-	pool   string
-	state  runner.State
-	search string
-	page   int
-	span   time.Duration
-}
-
-func parseSelection(query url.Values) (selection, error) {
-	s := selection{pool: query.Get("pool"), state: runner.State(query.Get("state")), search: strings.ToLower(strings.TrimSpace(query.Get("search")))}
-	var err error
-	if s.page, err = strconv.Atoi(cmp.Or(query.Get("page"), "1")); err != nil || s.page < 1 {
-		return s, fmt.Errorf("page is %q: give a number from 1", query.Get("page"))
-	}
-	minutes, err := strconv.Atoi(cmp.Or(query.Get("minutes"), "15"))
-	if most := int(historyKept.Minutes()); err != nil || minutes < 1 || minutes > most {
-		return s, fmt.Errorf("minutes is %q: give a number from 1 to %d", query.Get("minutes"), most)
-	}
-	s.span = time.Duration(minutes) * time.Minute
-	return s, nil
-}
-
-func (s selection) matches(r *runner.RunnerStatus) bool {
-	if s.state != "" && s.state != r.State {
-		return false
-	}
-	return s.search == "" || slices.ContainsFunc([]string{r.Name, r.Backend, r.Job.ID, r.Job.Name, r.Job.Project, r.Job.Workflow},
-		func(text string) bool { return strings.Contains(strings.ToLower(text), s.search) })
-}
-
-// snapshot is all that the page shows. Its size does not grow with the number of runners.
+// snapshot is the present, as the page shows it. Its size does not grow with the number of runners or jobs.
 type snapshot struct {
-	Name    string            `json:"name"`
-	Time    time.Time         `json:"time"`
-	Mode    runner.Mode       `json:"mode"`
-	Problem *runner.Diagnosis `json:"problem,omitempty"`
-	Pools   []poolCard        `json:"pools"`
+	Name       string             `json:"name"`
+	Time       time.Time          `json:"time"`
+	Mode       runner.Mode        `json:"mode"`
+	Notices    []runner.Diagnosis `json:"notices,omitempty"`
+	HasHistory bool               `json:"hasHistory"`
+	// Pools has the worst health first.
+	Pools []poolCard `json:"pools"`
 
 	// The rest is of the selection. Chart ends with the present.
-	Chart    series       `json:"chart"`
-	Runners  runnerPage   `json:"runners"`
-	Failures []failureRow `json:"failures"`
+	Chart    series           `json:"chart"`
+	Waiting  list[waitingRow] `json:"waiting"`
+	Runners  runnerPage       `json:"runners"`
+	Failures list[failureRow] `json:"failures"`
+	// Unnamed counts the waiting jobs of which their service gives only the number.
+	Unnamed int `json:"unnamed"`
+	// Unfolded has the runners that the reader follows, even if they have left the page or have gone.
+	Unfolded []runnerRow `json:"unfolded,omitempty"`
 }
 
-// poolCard is a pool's status without its runners and failures.
+// list is the first rows of so many.
+type list[T any] struct {
+	Rows    []T `json:"rows"`
+	Matches int `json:"matches"`
+}
+
+func firstOf[T any](rows []T) list[T] {
+	return list[T]{Rows: append([]T{}, rows[:min(len(rows), rowsSent)]...), Matches: len(rows)}
+}
+
+// poolCard is a pool's status without its lists.
 type poolCard struct {
 	runner.PoolStatus
 	Load load `json:"load"`
+	// HasEvidence says that the pool is unwell, and that one of the failures tells why.
+	HasEvidence bool `json:"hasEvidence,omitempty"`
 }
 
-type runnerPage struct {
-	Rows    []runnerRow `json:"rows"`
-	Matches int         `json:"matches"`
-	Page    int         `json:"page"`
-	Pages   int         `json:"pages"`
-}
-
-type runnerRow struct {
-	Pool string `json:"pool"`
-	*runner.RunnerStatus
-}
-
-type failureRow struct {
-	Pool string `json:"pool"`
-	*runner.Failure
-}
-
-func (d *Dashboard) serveData(w http.ResponseWriter, query url.Values, status func() runner.Status) {
-	chosen, err := parseSelection(query)
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
-	}
-	body, err := json.Marshal(d.snapshot(chosen, status()))
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	serve(w, "application/json", body)
-}
-
-func (d *Dashboard) snapshot(chosen selection, status runner.Status) snapshot {
+func (d *Dashboard) snapshot(_ context.Context, chosen selection) (snapshot, error) {
+	status := chosen.status()
 	s := snapshot{
-		Name: status.Name, Time: status.Time, Mode: status.Mode, Problem: status.Problem,
-		Pools: make([]poolCard, 0, len(status.Pools)), Failures: []failureRow{},
+		Name: status.Name, Time: status.Time, Mode: status.Mode, Notices: d.notices(chosen.audience, status.Problem),
+		HasHistory: d.config.History != nil, Pools: make([]poolCard, 0, len(status.Pools)),
 	}
 	var present load
-	var charted []string
-	rows := []runnerRow{}
+	var pools []runner.PoolStatus
+	var names []string
 	for _, pool := range status.Pools {
-		card := poolCard{PoolStatus: pool, Load: loadOf(pool)}
-		card.Runners, card.Failures, card.Queue = nil, nil, nil
-		s.Pools = append(s.Pools, card)
-		if chosen.pool != "" && chosen.pool != pool.Name {
-			continue
-		}
-		present, charted = present.plus(card.Load), append(charted, pool.Name)
-		for i := range pool.Runners {
-			if chosen.matches(&pool.Runners[i]) {
-				rows = append(rows, runnerRow{pool.Name, &pool.Runners[i]})
-			}
-		}
-		for i := range pool.Failures {
-			s.Failures = append(s.Failures, failureRow{pool.Name, &pool.Failures[i]})
+		card := poolCard{PoolStatus: pool, Load: loadOf(pool), HasEvidence: hasEvidence(pool)}
+		card.Runners, card.Failures, card.Queue, card.Hint = nil, nil, nil, d.hint(pool.Hint)
+		if s.Pools = append(s.Pools, card); chosen.includes(pool.Name) {
+			present, pools, names = present.plus(card.Load), append(pools, pool), append(names, pool.Name)
 		}
 	}
-	slices.SortStableFunc(s.Failures, func(a, b failureRow) int { return b.Time.Compare(a.Time) })
-	s.Failures = s.Failures[:min(len(s.Failures), failuresSent)]
-	s.Chart = append(d.history.chart(charted, status.Time, chosen.span), point{status.Time.UnixMilli(), present})
-	s.Runners = pageOf(rows, chosen.page)
-	return s
+	slices.SortStableFunc(s.Pools, func(a, b poolCard) int { return cmp.Compare(gravity(b.Health), gravity(a.Health)) })
+	s.Chart = append(d.samples.chart(names, status.Time, chosen.span), point{Time: status.Time.UnixMilli(), load: present})
+	s.Waiting, s.Unnamed = waitingJobs(pools, chosen)
+	s.Runners, s.Unfolded = runnersOf(pools, chosen), d.unfolded(pools, chosen)
+	s.Failures = firstOf(failuresOf(pools, chosen))
+	for i := range s.Failures.Rows {
+		s.Failures.Rows[i].Hint = d.hint(s.Failures.Rows[i].Hint)
+	}
+	return s, nil
 }
 
-// pageOf returns the given page, or the last if runners have left since it was chosen.
-func pageOf(rows []runnerRow, page int) runnerPage {
-	pages := max(1, (len(rows)+runnersPerPage-1)/runnersPerPage)
-	page = min(page, pages)
-	first := (page - 1) * runnersPerPage
-	return runnerPage{Rows: rows[first:min(first+runnersPerPage, len(rows))], Matches: len(rows), Page: page, Pages: pages}
+func gravity(health runner.Health) int {
+	return slices.Index([]runner.Health{runner.HealthOK, runner.HealthDegraded, runner.HealthFailing}, health)
+}
+
+// notices returns what is wrong beyond any one pool, which is no tenant's business.
+func (d *Dashboard) notices(reader audience, election *runner.Diagnosis) (notices []runner.Diagnosis) {
+	if !reader.isOperator() {
+		return nil
+	}
+	if election != nil {
+		notices = append(notices, runner.Diagnosis{Message: "no leader can be elected: " + election.Message, Hint: d.hint(election.Hint)})
+	}
+	if d.config.Notices != nil {
+		notices = append(notices, d.config.Notices()...)
+	}
+	return notices
+}
+
+func (d *Dashboard) hint(hint string) string {
+	if d.config.Hint == nil || hint == "" {
+		return hint
+	}
+	return d.config.Hint(hint)
+}
+
+// reworded leaves diagnosis as it is, since others may share it.
+func (d *Dashboard) reworded(diagnosis *runner.Diagnosis) *runner.Diagnosis {
+	if diagnosis == nil {
+		return nil
+	}
+	own := *diagnosis
+	own.Hint = d.hint(own.Hint)
+	return &own
 }

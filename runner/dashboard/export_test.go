@@ -1,14 +1,23 @@
 package dashboard
 
-// Snapshot is the page's data.
-type Snapshot = snapshot
+// The page's data.
+type (
+	Snapshot    = snapshot
+	JobPage     = jobPage
+	UsageReport = usageReport
+	MeanLoad    = meanLoad
+	Comparison  = comparison
+)
 
 // Remembered returns how many series d holds, and their points in all.
 func (d *Dashboard) Remembered() (series, points int) {
-	d.history.mu.Lock()
-	defer d.history.mu.Unlock()
-	for _, s := range d.history.pools {
+	d.samples.mu.Lock()
+	defer d.samples.mu.Unlock()
+	for _, s := range d.samples.pools {
 		points += len(s)
 	}
-	return len(d.history.pools), points
+	return len(d.samples.pools), points
 }
+
+// JobsSearched is how many jobs one search reads.
+const JobsSearched = jobsSearched

@@ -1,130 +1,38 @@
 package dashboard
 
 import (
-	"slices"
-	"sync"
+	"context"
+	"errors"
 	"time"
 
 	"github.com/runnerkit/runnerkit/runner"
 )
 
 const (
-	sampleInterval = 2 * time.Second
-	historyKept    = time.Hour
-	// pointsSent bounds a chart's points; a screen has no room for more.
-	pointsSent = 300
+	// mostReaders is how many requests read the history at once. The advisor is one more.
+	mostReaders = 2
+	// readTimeout includes the wait for a turn.
+	readTimeout = 4 * time.Second
 )
 
-// load is a pool's waiting jobs and its runners, in the groups that the page shows.
-type load struct {
-	Waiting  int32 `json:"waiting"`
-	Busy     int32 `json:"busy"`
-	Idle     int32 `json:"idle"`
-	Starting int32 `json:"starting"`
-	Leaving  int32 `json:"leaving"`
-}
+var errNoHistory = &runner.Error{Kind: runner.ErrNotFound, Err: errors.New("the dashboard has no history: set dashboard.Config.History")}
 
-func loadOf(pool runner.PoolStatus) load {
-	count := func(state runner.State) int32 { return int32(pool.Count(state)) }
-	return load{
-		Waiting: int32(pool.Waiting), Busy: count(runner.StateBusy), Idle: count(runner.StateIdle),
-		Starting: count(runner.StateRegistering) + count(runner.StateStarting),
-		Leaving:  count(runner.StateDraining) + count(runner.StateRemoving),
-	}
-}
-
-func (l load) plus(m load) load {
-	return load{l.Waiting + m.Waiting, l.Busy + m.Busy, l.Idle + m.Idle, l.Starting + m.Starting, l.Leaving + m.Leaving}
-}
-
-// point is a load that holds from Time, in Unix milliseconds, until the next point.
-type point struct {
-	Time int64 `json:"time"`
-	load
-}
-
-// series holds only changes, so that a quiet pool costs one point.
-type series []point
-
-func (s series) with(p point) series {
-	if len(s) == 0 || s[len(s)-1].load != p.load {
-		s = append(s, p)
-	}
-	return s.from(p.Time - historyKept.Milliseconds())
-}
-
-// from returns the points that hold at start or later.
-func (s series) from(start int64) series {
-	for len(s) > 1 && s[1].Time <= start {
-		s = s[1:]
-	}
-	return s
-}
-
-// plus returns a new series, with the sum of both loads at each time.
-func (s series) plus(other series) (sum series) {
-	var a, b point
-	for len(s) > 0 || len(other) > 0 {
-		mine := len(other) == 0 || len(s) > 0 && s[0].Time <= other[0].Time
-		theirs := len(s) == 0 || len(other) > 0 && other[0].Time <= s[0].Time
-		if mine {
-			a, s = s[0], s[1:]
+// fromHistory bounds how many requests may read at once, and for how long.
+func fromHistory[T any](d *Dashboard, read part[T]) part[T] {
+	return func(ctx context.Context, chosen selection) (data T, err error) {
+		if d.config.History == nil {
+			return data, errNoHistory
 		}
-		if theirs {
-			b, other = other[0], other[1:]
-		}
-		if both := a.plus(b.load); len(sum) == 0 || sum[len(sum)-1].load != both {
-			sum = append(sum, point{max(a.Time, b.Time), both})
-		}
-	}
-	return sum
-}
-
-// thinned returns a copy with about pointsSent points in the span: of each stretch
-// the one with the most jobs waiting, and the last if it holds beyond the next.
-func (s series) thinned(span time.Duration) series {
-	step := max(1, span.Milliseconds()/pointsSent)
-	out := make(series, 0, min(len(s), pointsSent))
-	for i := 0; i < len(s); {
-		stretch, peak := s[i].Time/step, i
-		for ; i < len(s) && s[i].Time/step == stretch; i++ {
-			if s[i].Waiting > s[peak].Waiting {
-				peak = i
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		select {
+		case d.readers <- struct{}{}:
+			defer func() { <-d.readers }()
+			if data, err = read(ctx, chosen); err == nil || ctx.Err() == nil {
+				return data, err
 			}
+		case <-ctx.Done():
 		}
-		out = append(out, s[peak])
-		if last := i - 1; last != peak && (i == len(s) || s[i].Time/step > stretch+1) {
-			out = append(out, s[last])
-		}
+		return data, errors.New("the history gave no answer in time")
 	}
-	return out
-}
-
-// history holds the latest hour of each pool's load.
-type history struct {
-	mu    sync.Mutex
-	pools map[string]series
-}
-
-func (h *history) sample(status runner.Status) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	now := status.Time.UnixMilli()
-	pools := make(map[string]series, len(status.Pools))
-	for _, pool := range status.Pools {
-		pools[pool.Name] = h.pools[pool.Name].with(point{now, loadOf(pool)})
-	}
-	h.pools = pools
-}
-
-// chart returns the sum of the pools' loads, in the span that ends at now.
-func (h *history) chart(pools []string, now time.Time, span time.Duration) series {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	start := now.Add(-span).UnixMilli()
-	var sum series
-	for _, pool := range pools {
-		sum = sum.plus(h.pools[pool].from(start))
-	}
-	return slices.DeleteFunc(sum, func(p point) bool { return p.Time > now.UnixMilli() }).thinned(span)
 }

@@ -64,8 +64,11 @@ func poolsInScene(world viewtest.World) []runner.Pool {
 			Runner: runner.Template{Image: "acme/runner-" + name + ":12.9"},
 		}
 	}
+	linux := pool("linux", "github", "kubernetes", 36, 3)
+	onDemand := runnertest.NewBackend(runnertest.BackendConfig{Location: "on-demand", Boot: bootInScene, Programs: []runnertest.Program{world.Provider}})
+	linux.Backend, linux.Backends = nil, []runner.PoolBackend{{Name: "spot", Backend: linux.Backend, Max: 24}, {Name: "on-demand", Backend: onDemand}}
 	return []runner.Pool{
-		pool("linux", "github", "kubernetes", 36, 3), pool("arm64", "github", "docker", 8, 0),
+		linux, pool("arm64", "github", "docker", 8, 0),
 		pool("gpu", "github", "kubernetes", 1, 0), pool("infra", "terraform", "docker", 5, 1),
 	}
 }
@@ -105,20 +108,28 @@ func playScene(world viewtest.World) {
 
 // serveScene serves the page with the data of a scene that was played in virtual time.
 func serveScene(t *testing.T) (url string) {
-	var data []byte
+	parts, database := map[string][]byte{}, newDatabase(t)
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(14 * time.Hour)
 		world := viewtest.NewWorld(fake.Config{}, runnertest.BackendConfig{Boot: bootInScene})
-		manager := viewtest.NewManager(t, poolsInScene(world)...)
-		page := dashboard.New(manager)
-		viewtest.Run(t, manager)
+		site := startWithHistory(t, database, dashboard.Config{}, poolsInScene(world)...)
+		site.recordPast(t, "linux", 100, 100*time.Minute, nil)
 		playScene(world)
-		data = get(page, "/?part=data").Body.Bytes()
+		for _, query := range []string{"advice&pool=linux", "data", "jobs", "trend", "usage", "advice&pool=linux"} {
+			part, _, _ := strings.Cut(query, "&")
+			parts[part] = get(site.page, "/?part="+query).Body.Bytes()
+			synctest.Wait()
+		}
 	})
+	return serveParts(t, parts)
+}
+
+// serveParts serves the page with fixed data.
+func serveParts(t *testing.T, parts map[string][]byte) (url string) {
 	page := dashboard.New(viewtest.NewManager(t))
 	t.Cleanup(page.Close)
 	return serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Query().Get("part") == "data" {
+		if data, ok := parts[r.URL.Query().Get("part")]; ok {
 			_, _ = w.Write(data)
 			return
 		}

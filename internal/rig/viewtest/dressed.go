@@ -2,6 +2,7 @@ package viewtest
 
 import (
 	"context"
+	"slices"
 
 	"github.com/runnerkit/runnerkit/providers/fake"
 	"github.com/runnerkit/runnerkit/runner"
@@ -38,7 +39,9 @@ func (d *Dressed) Usage() runner.Usage { return d.Meter() }
 // Watch implements [runner.ProviderWatcher].
 func (d *Dressed) Watch(ctx context.Context, req runner.WatchRequest, report func(runner.ProviderNews)) error {
 	return d.Provider.Describe().Watcher.Watch(ctx, req, func(news runner.ProviderNews) {
-		news.Registrations = d.dress(news.Registrations)
+		if news.Registrations = d.dress(news.Registrations); news.Demand != nil {
+			news.Demand = new(d.dressQueue(*news.Demand))
+		}
 		report(news)
 	})
 }
@@ -47,6 +50,22 @@ func (d *Dressed) Watch(ctx context.Context, req runner.WatchRequest, report fun
 func (d *Dressed) List(ctx context.Context, owner runner.Owner) ([]runner.Registration, error) {
 	registrations, err := d.Provider.List(ctx, owner)
 	return d.dress(registrations), err
+}
+
+// Demand implements [runner.Provider].
+func (d *Dressed) Demand(ctx context.Context, owner runner.Owner) (runner.Demand, error) {
+	demand, err := d.Provider.Demand(ctx, owner)
+	return d.dressQueue(demand), err
+}
+
+func (d *Dressed) dressQueue(demand runner.Demand) runner.Demand {
+	if d.Job != nil {
+		demand.Queue = slices.Clone(demand.Queue)
+		for i := range demand.Queue {
+			d.Job(&demand.Queue[i].Job)
+		}
+	}
+	return demand
 }
 
 func (d *Dressed) dress(plain []runner.Registration) (dressed []runner.Registration) {

@@ -1,36 +1,59 @@
-// Shows failures and their evidence.
+// Shows problems and failures, and their evidence.
 
-function showFailures(failures, now) {
+function showFailures({ failures: { rows, matches }, hasHistory }, now, { pool, search }) {
   const list = byID("failures");
-  // Only the first that the reader sees is unfolded, so that nothing later opens under their eyes.
-  const unfold = !list.querySelector("details");
-  show(list, failures.length ? failures.map((failure, i) => failureRow(failure, unfold && i === 0, now)) : placeholder("Nothing has failed."));
+  const isNew = showRows(list, `${pool} ${search}`, rows, {
+    key: failureKey,
+    row: (failure) => failureRow(failure, now),
+    revise: (failure) => ({ ...failure, explains: false, over: true }),
+    empty: search ? "No recent failure matches." : "Nothing has failed.",
+  });
+  // Only a list that is new to the reader unfolds by itself, so that nothing opens under their eyes.
+  if (isNew) unfoldEvidence();
+  show(byID("failures-pager"), rows.length > 0 && pager(
+    `${matches > rows.length ? `These are ${rows.length} of ${number(matches)}. ` : ""}Each pool keeps its latest 20.`,
+    ...(hasHistory ? [["All failed jobs", { view: "jobs", result: "failed" }]] : [])));
 }
 
-function failureRow(failure, open, now) {
-  return html("li", { "data-key": [failure.runner, failure.time, failure.job?.id, failure.cause].join(" ") }, html("details", { open: open && "" },
-    html("summary", {},
-      html("code", { class: "cause" }, failure.cause),
-      html("span", { class: "quiet what" }, jobTitle(failure.job) || failure.pool),
-      html("time", { class: "quiet when", datetime: new Date(failure.time).toISOString() }, `${duration(now - Date.parse(failure.time))} ago`),
-      html("span", { class: "message" }, failure.repeats ? `${failure.message} (${failure.repeats + 1} times)` : failure.message)),
-    html("div", { class: "more" },
-      html("p", { class: "hint" }, failure.hint),
-      evidence(failure, [["Pool", failure.pool], ["Runner", failure.runner], ...jobFacts(failure.job)]))));
+// unfoldEvidence opens the first row that explains a pool, if there is one, and returns its summary.
+function unfoldEvidence() {
+  const summary = byID("failures").querySelector("summary:has(.explains)");
+  if (summary) summary.parentNode.open = true;
+  return summary;
 }
+
+// Runners that fail alike without a job are one row, whose runner and time are the latest's.
+function failureKey({ pool, runner, job, time, cause, message }) {
+  return job ? `${runner} ${time}` : `${pool} ${cause} ${runner ? message.replaceAll(runner, "") : message}`;
+}
+
+function failureRow(failure, now) {
+  return disclosure([
+    html("code", { class: `cause ${failure.explains ? "explains" : ""}` }, failure.cause),
+    html("span", { class: "what quiet" }, jobTitle(failure.job) || failure.pool),
+    failure.time ? timeOf(failure.time, now) : html("span", { class: "when quiet" }, failure.over ? "over" : "now"),
+    html("span", { class: "message" }, failure.message, failure.repeats && ` (${number(failure.repeats + 1)} times)`),
+  ], evidence(failure, [["Pool", failure.pool], ["Runner", failure.runner], ...jobFacts(failure.job)]));
+}
+
+const explanation = (diagnosis) => [
+  html("p", { class: "verdict" }, html("code", { class: "cause" }, diagnosis.cause), " ", diagnosis.message),
+  evidence(diagnosis),
+];
 
 function evidence(diagnosis, context = []) {
   const seen = diagnosis.facts ?? {};
   const memory = [seen.memoryPeak && `peak ${bytes(seen.memoryPeak)}`, seen.memoryLimit && `limit ${bytes(seen.memoryLimit)}`];
   const architecture = [seen.imageArchitecture && `image ${seen.imageArchitecture}`, seen.hostArchitecture && `host ${seen.hostArchitecture}`];
-  const output = (label, text) => text && html("pre", { tabindex: "0", role: "group", "aria-label": label, "data-key": label }, text);
+  const output = (kind, label, text) => text && html("pre", { class: kind, tabindex: "0", role: "group", "aria-label": label }, html("span", {}, text));
   return [
+    diagnosis.hint && html("p", { class: "hint" }, diagnosis.hint),
     facts([
       ...context, ["Exit code", diagnosis.exitCode], ["Signal", diagnosis.signal], ["Image", seen.image], ["Host", seen.host],
       ["Architecture", architecture.filter(Boolean).join(", ")], ["Memory", memory.filter(Boolean).join(", ")],
       ["OOM kill", seen.oomKilled != null && (seen.oomKilled ? "yes" : "no")],
     ]),
-    output("Detail", diagnosis.detail),
-    output("Log tail", diagnosis.logTail?.join("\n")),
+    output("detail", "Detail", diagnosis.detail),
+    output("tail", "Log tail", diagnosis.logTail?.join("\n")),
   ];
 }

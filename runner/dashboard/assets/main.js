@@ -1,114 +1,104 @@
-// Polls the handler, and ties the controls to the selection, which the URL's fragment keeps.
+// Ties the feeds and the controls to the panels.
 
-const pollInterval = 2000;
-const pollTimeout = 15_000;
-const selectionControls = ["pool", "minutes", "state", "search"];
+const page = { selection: readSelection(), paused: false, seeksEvidence: false };
 
-const page = { selection: readSelection(), snapshot: null, fault: "", cursor: 1, paused: false, request: null, timer: 0 };
+const hasHistory = () => Boolean(live.data?.hasHistory);
 
-function readSelection() {
-  const fragment = new URLSearchParams(location.hash.slice(1));
-  const option = (id) => [...byID(id).options].find(({ value }) => value === fragment.get(id))?.value;
+// The parts of the page that the selection calls for. A search on the first view looks everywhere.
+function partsInView() {
+  const { search, minutes } = page.selection;
+  const view = hasHistory() ? page.selection.view : "now";
+  const overview = view === "now" && !search;
   return {
-    pool: (fragment.get("pool") ?? "").slice(0, 100), minutes: option("minutes") ?? "15", state: option("state") ?? "",
-    search: (fragment.get("search") ?? "").slice(0, 100), page: 1,
+    views: hasHistory(), overview, present: view === "now", usage: view === "usage", searchable: view !== "usage",
+    jobs: hasHistory() && (view === "jobs" || (view === "now" && Boolean(search))), trend: hasHistory() && overview && isTrend(minutes),
   };
 }
 
-function select(change) {
-  page.selection = { ...page.selection, page: 1, ...change };
-  const kept = selectionControls.map((id) => [id, page.selection[id]]).filter(([, value]) => value);
-  history.replaceState(null, "", `#${new URLSearchParams(kept)}`);
-  refresh();
-}
+// With no pool chosen, the advice is on the one that may have the most runners.
+const advisedPool = () => page.selection.pool || live.data.pools.toSorted((a, b) => b.max - a.max || a.name.localeCompare(b.name))[0]?.name;
 
-async function fetchSnapshot(signal) {
-  const query = new URLSearchParams({ part: "data", ...page.selection });
-  // A relative URL would inherit any password in the page's own, which fetch refuses.
-  const response = await fetch(`${location.origin}${location.pathname}?${query}`, { signal });
-  if (!response.ok) throw new Error(`HTTP ${response.status}`);
-  return response.json();
-}
+const newFeed = (part, seconds, query, extra) => new Feed({
+  part, interval: 1000 * seconds, query: () => query(page.selection, partsInView()), extra, repeats: () => !page.paused && !document.hidden, changed: update,
+});
 
-// refresh supersedes any request in flight, so that a late answer never undoes a choice.
-async function refresh() {
-  clearTimeout(page.timer);
-  page.request?.abort();
-  const request = (page.request = new AbortController());
-  const deadline = setTimeout(() => request.abort(new Error("timed out")), pollTimeout);
-  const outcome = await fetchSnapshot(request.signal).then((snapshot) => ({ snapshot, fault: "" }), (error) => ({ fault: error.message }));
-  clearTimeout(deadline);
-  if (request !== page.request) return;
-  Object.assign(page, outcome);
-  if (!page.paused && !document.hidden) page.timer = setTimeout(refresh, pollInterval);
-  const { pool } = page.selection;
-  if (outcome.snapshot && pool && !outcome.snapshot.pools.some(({ name }) => name === pool)) select({ pool: "" });
+const unfolded = (runners) => runners.slice(0, 25).map((name) => ["unfolded", name]);
+
+const live = newFeed("data", 2,
+  ({ pool, search, state, page, minutes }) => ({ pool, search, state, page, minutes: Math.min(minutes, 60) }),
+  () => unfolded(itemsInUse(byID("runners")).map(({ name }) => name)));
+const trend = newFeed("trend", 60, ({ pool, minutes }, shown) => shown.trend && { pool, days: minutes / 1440 });
+const past = newFeed("jobs", 5,
+  ({ pool, search, result, before }, shown) => shown.jobs && { pool, search, result, before },
+  () => unfolded(itemsInUse(byID("jobs")).filter(({ result }) => !result).map(({ runner }) => runner)));
+const usage = newFeed("usage", 30, ({ pool, days, by }, shown) => shown.usage && { pool, days, by });
+const advice = newFeed("advice", 2, (_, shown) => shown.usage && advisedPool() && { pool: advisedPool() });
+const feeds = [live, trend, past, usage, advice];
+
+function update() {
+  const { pool, minutes } = (page.selection = readSelection());
+  for (const feed of feeds) feed.follow();
+  if (live.fits && pool && !live.data.pools.some(({ name }) => name === pool)) select({ pool: "" }, true);
+  else if (live.fits && isTrend(minutes) && !hasHistory()) select({ minutes: "60" }, true);
   else render();
 }
 
 function render() {
-  const { snapshot, selection, fault } = page;
-  const notice = (...children) => html("p", { class: "notice" }, children);
-  show(byID("notices"),
-    fault && notice(`The manager does not answer (${fault}). `, snapshot && `This is how things stood at ${clock(snapshot.time)}.`),
-    snapshot?.problem && notice(`No leader can be elected: ${snapshot.problem.message}. ${snapshot.problem.hint}`));
+  const { data: snapshot, fault } = live;
+  const shown = partsInView();
+  for (const element of document.querySelectorAll("[data-part]")) element.hidden = !shown[element.dataset.part];
+  document.body.classList.toggle("stale", Boolean(fault));
+  show(byID("outage"), fault && [html("b", {}, "Stale. "), fault, snapshot && ` This is how things stood at ${clock(snapshot.time)}.`]);
   if (!snapshot) return;
   const now = snapshot.chart.at(-1).time;
-  show(byID("clock"), `${page.paused ? "Paused at" : "Updated"} ${clock(snapshot.time)}`);
-  showManager(snapshot);
-  showPools(snapshot.pools, selection.pool, now);
-  showChart(snapshot.chart, selection.minutes, page.cursor);
-  showFailures(snapshot.failures, now);
-  showRunners(snapshot.runners, now, selection);
+  show(byID("clock"), `${page.paused ? "Paused at" : "Updated"} ${clock(now)}`);
+  show(byID("notices"), snapshot.notices?.map(({ message, detail, hint }) =>
+    html("div", { class: "notice" }, html("b", {}, sentence(message)), detail && html("pre", {}, detail), hint && html("p", {}, hint))));
+  showManager(snapshot, Boolean(fault));
+  showPools(snapshot.pools, page.selection.pool, now);
+  showSelection(page.selection);
+  if (shown.present) showPresent(shown, now);
+  if (shown.jobs) showPanel("past", past, (data) => showJobs(data, now, page.selection));
+  if (shown.usage) {
+    showPanel("usage", usage, (data) => showUsage(data, now, page.selection));
+    showPanel("advice", advice, (data) => showAdvice(data, advisedPool()));
+  }
 }
 
-function moveCursor(fraction) {
-  page.cursor = Math.min(1, Math.max(0, fraction));
-  if (page.snapshot) showChart(page.snapshot.chart, page.selection.minutes, page.cursor);
+function showPresent(shown, now) {
+  const { selection } = page;
+  if (shown.trend) showPanel("load", trend, (points) => showChart(points, Number(selection.minutes)));
+  else if (shown.overview) showPanel("load", live, (data) => showChart(data.chart, Number(selection.minutes)));
+  showPanel("queue", live, (data) => showWaiting(data, now, selection));
+  showPanel("trouble", live, (data) => showFailures(data, now, selection));
+  showPanel("fleet", live, (data) => showRunners(data, now, selection));
+  if (page.seeksEvidence && !live.pending) {
+    page.seeksEvidence = false;
+    unfoldEvidence()?.focus({ preventScroll: true });
+    byID("trouble").scrollIntoView();
+  }
 }
 
-function turnPage(by) {
-  const { page: current, pages } = page.snapshot?.runners ?? {};
-  if (current + by >= 1 && current + by <= pages) select({ page: current + by });
-}
-
-function setUpSelection() {
-  const fillControls = () => selectionControls.forEach((id) => (byID(id).value = page.selection[id]));
-  fillControls();
-  for (const id of selectionControls) byID(id).addEventListener("input", () => select({ [id]: byID(id).value }));
-  addEventListener("hashchange", () => {
-    page.selection = readSelection();
-    fillControls();
-    refresh();
-  });
+function setUpPools() {
   byID("pools").addEventListener("click", ({ target }) => {
-    const pool = target.closest("[data-pool]")?.dataset.pool;
+    const { pool, evidence } = target.closest("button")?.dataset ?? {};
+    page.seeksEvidence = Boolean(evidence);
+    if (evidence) select({ pool: evidence }, evidence === page.selection.pool);
     if (pool) select({ pool: pool === page.selection.pool ? "" : pool });
   });
-  byID("previous").addEventListener("click", () => turnPage(-1));
-  byID("next").addEventListener("click", () => turnPage(1));
-}
-
-function setUpChart() {
-  const chart = byID("chart");
-  chart.addEventListener("pointermove", (event) => page.snapshot && moveCursor(cursorAt(event)));
-  for (const type of ["pointerleave", "blur"]) chart.addEventListener(type, () => moveCursor(1));
-  chart.addEventListener("keydown", (event) => {
-    const by = { ArrowLeft: -0.02, ArrowDown: -0.02, ArrowRight: 0.02, ArrowUp: 0.02, Home: -1, End: 1 }[event.key];
-    if (!by) return;
-    event.preventDefault();
-    moveCursor(page.cursor + by);
-  });
-  new ResizeObserver(() => moveCursor(page.cursor)).observe(chart);
 }
 
 function setUpPolling() {
+  const resume = () => feeds.forEach((feed) => feed.follow(true));
   byID("pause").addEventListener("click", () => {
     page.paused = !page.paused;
     show(byID("pause"), page.paused ? "Resume" : "Pause");
-    refresh();
+    // A choice that has no answer yet still gets one.
+    if (page.paused) feeds.filter((feed) => !feed.pending).forEach((feed) => feed.stop());
+    else resume();
+    render();
   });
-  document.addEventListener("visibilitychange", () => !document.hidden && !page.paused && refresh());
+  document.addEventListener("visibilitychange", () => !document.hidden && !page.paused && resume());
 }
 
 function setUpTheme() {
@@ -125,7 +115,10 @@ function setUpTheme() {
 }
 
 setUpTheme();
-setUpSelection();
+setUpControls();
+setUpPools();
 setUpChart();
 setUpPolling();
-refresh();
+addEventListener("popstate", update);
+addEventListener("resize", render);
+update();

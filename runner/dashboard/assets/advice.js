@@ -1,0 +1,42 @@
+// Draws wait against cost, for a pool's recent jobs as they are replayed with other settings.
+
+const nanosecond = 1e-9;
+
+const wait = (seconds) => (seconds < 60 ? `${number(seconds, seconds < 1 ? 2 : 1)}s` : duration(1000 * seconds));
+
+function showAdvice({ options, noJobs, since, max, startTime, hourlyPrice }, pool) {
+  show(byID("advised"), `pool ${pool}`);
+  byID("comparison").hidden = !options;
+  if (!options) {
+    show(byID("advice-notes"), noJobs ? "The pool has finished no job in the last four weeks." : "The pool's jobs are being replayed…");
+    return;
+  }
+  const cost = (option) => (option.runnerTime * nanosecond * (hourlyPrice || 1)) / 3600;
+  const meanWait = (option) => option.meanWait * nanosecond;
+  showScatter(options.map((option) => ({ cost: cost(option), wait: meanWait(option) })), hourlyPrice ? "cost" : "runner hours");
+  show(byID("options"), table(["Settings", "Mean wait", hourlyPrice > 0 && "Cost", "Runner time", "Warm", "95% wait"], options.map((option, i) => [
+    [html("span", { class: "marker" }, String(i + 1)), " ", html("code", {}, option.settings)],
+    wait(meanWait(option)), hourlyPrice > 0 && money(cost(option)), hours(option.runnerTime * nanosecond), percent(option.warm), wait(option.p95Wait * nanosecond),
+  ])));
+  show(byID("advice-notes"), `${count(options[0].jobs, "job")} since ${date(since)}, replayed with max ${number(max)} and a start of `,
+    `${wait(startTime * nanosecond)}. A warm job finds a runner ready. Lower and further left is better.`);
+}
+
+// showScatter numbers the points from 1. Those that would cover each other are set side by side.
+function showScatter(points, unit) {
+  const element = byID("scatter");
+  const across = valueAxis(Math.max(...points.map((p) => p.cost)), 0.001);
+  const up = valueAxis(Math.max(...points.map((p) => p.wait)), 0.01);
+  const { box, x, y, grid, tick } = plotOn(element, across, up, { left: 56, right: 28, top: 32, bottom: 42 });
+  const placed = [];
+  for (const point of points) {
+    const spot = { x: x(point.cost), y: y(point.wait) };
+    while (placed.some((other) => Math.hypot(other.x - spot.x, other.y - spot.y) < 18)) spot.x -= 4;
+    placed.push(spot);
+  }
+  show(element, svg("svg", { "aria-hidden": "true" },
+    grid(wait), across.ticks.map((value) => tick(value, number(value, 3))),
+    svg("text", { x: 10, y: 12 }, "mean wait"), svg("text", { x: box.right, y: box.bottom + 36, "text-anchor": "end" }, unit),
+    placed.map((spot, i) => svg("g", { class: "spot", transform: `translate(${spot.x} ${spot.y})` },
+      svg("circle", { r: 10 }), svg("text", { y: 4, "text-anchor": "middle" }, String(i + 1))))));
+}
