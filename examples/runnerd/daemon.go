@@ -14,6 +14,7 @@ import (
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/state"
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/dashboard"
 )
 
 // daemon is a Manager that follows a config file, with its listeners.
@@ -26,8 +27,9 @@ type daemon struct {
 	// stateDir is empty if it cannot be written. store is never nil.
 	stateDir string
 	store    *state.Store
-	// history is set once the daemon runs.
+	// history and page are set once the daemon runs.
 	history *historyStore
+	page    *dashboard.Dashboard
 
 	// sweeping is taken before reloading.
 	sweeping sync.Mutex
@@ -92,6 +94,8 @@ func (d *daemon) run(ctx context.Context) error {
 	}
 	d.history = d.startHistory()
 	defer d.history.close()
+	d.page = dashboard.NewWith(d.manager, dashboard.Config{History: d.history.History, Notices: d.notices, Hint: config.WithKeys})
+	defer d.page.Close()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, s := range d.servers {
 		d.logger.Info("listening", "for", s.purpose, "address", s.listener.Addr().String())

@@ -32,13 +32,17 @@ func demoCommand() *cobra.Command {
 		Long: `Run fake services, real runner processes and a stream of jobs, behind the dashboard.
 
 It needs no account and no config, calls nothing outside this machine, and leaves
-nothing behind. Some jobs fail, and the pool named legacy is broken, on purpose.`,
+nothing behind. Some jobs fail, and the pool named legacy is broken, on purpose. Its
+history begins with an invented week.`,
 		Args: cobra.NoArgs,
 	}
 	listen := cmd.Flags().String("listen", config.DefaultListen, "the dashboard's `address`; port 0 picks a free one")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		// With SIGPIPE among them, a closed pipe does not cut the clearing up short.
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+		// A closed output must not cut the clearing up short. A dropped request raises SIGPIPE too, so that is no reason to stop.
+		pipes := make(chan os.Signal, 1)
+		signal.Notify(pipes, syscall.SIGPIPE)
+		defer signal.Stop(pipes)
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
 		return runDemo(ctx, cmd.OutOrStdout(), *listen)
 	}
@@ -64,6 +68,7 @@ func runDemo(ctx context.Context, out io.Writer, listen string) error {
 
   runnerd status --addr %[1]s
   runnerd why legacy --addr %[1]s
+  runnerd advise linux --addr %[1]s
 
 Ctrl-C ends the demo.
 
@@ -72,9 +77,21 @@ Ctrl-C ends the demo.
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	events, _ := d.manager.Subscribe(runner.EventJobEnded, runner.EventRunnerFailed)
-	helpers.Go(func() { narrate(out, events) })
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	helpers.Go(func() {
+		if narrate(out, events) != nil {
+			stop()
+		}
+	})
+	began, unsubscribe := d.manager.Subscribe(runner.EventRunnerChanged)
+	helpers.Go(func() {
+		<-began // The history is opened before the Manager runs.
+		unsubscribe()
+		if h := d.setup.Load().Recorder.Load(); h != nil {
+			inventWeek(ctx, h)
+		}
+	})
 	helpers.Go(func() { services.queueJobs(ctx) })
 	err = d.run(ctx)
 	return errors.Join(err, killRunners(d.setup.Load().Manager))
@@ -87,10 +104,16 @@ func killRunners(c runner.Config) (err error) {
 	defer cancel()
 	for _, pool := range c.Pools {
 		owner := runner.Owner{Manager: c.Name, Pool: pool.Name}
-		instances, listErr := pool.Backend.List(ctx, owner)
-		err = errors.Join(err, listErr)
-		for _, instance := range instances {
-			err = errors.Join(err, pool.Backend.Remove(ctx, runner.Ref{Owner: owner, Name: instance.Name}))
+		backends := pool.Backends
+		if pool.Backend != nil {
+			backends = []runner.PoolBackend{{Backend: pool.Backend}}
+		}
+		for _, listed := range backends {
+			instances, listErr := listed.Backend.List(ctx, owner)
+			err = errors.Join(err, listErr)
+			for _, instance := range instances {
+				err = errors.Join(err, listed.Backend.Remove(ctx, runner.Ref{Owner: owner, Name: instance.Name}))
+			}
 		}
 	}
 	return err
@@ -108,13 +131,18 @@ func demoFile(dir, listen string, s *services) (*config.File, error) {
 	return config.Parse(filepath.Join(dir, "demo.yaml"), []byte(text))
 }
 
-func narrate(out io.Writer, events <-chan runner.Event) {
+// narrate returns when the events end, or out cannot be written.
+func narrate(out io.Writer, events <-chan runner.Event) (err error) {
 	for e := range events {
 		switch {
 		case e.Diagnosis != nil:
-			fmt.Fprintf(out, "✗ %s: %s\n", e.Pool, oneLine(e.Diagnosis.Error()))
+			_, err = fmt.Fprintf(out, "✗ %s: %s\n", e.Pool, oneLine(e.Diagnosis.Error()))
 		case e.Result == runner.ResultSucceeded:
-			fmt.Fprintf(out, "✓ %s: %s\n", e.Pool, oneLine(describeJob(*e.Job)))
+			_, err = fmt.Fprintf(out, "✓ %s: %s\n", e.Pool, oneLine(describeJob(*e.Job)))
+		}
+		if err != nil {
+			return err
 		}
 	}
+	return nil
 }

@@ -13,12 +13,15 @@ pools:
     idleTimeout: 10s
     provider: &github
       github: {url: "$GITHUB/acme", tokenFile: github-token}
-    backend: *here
+    backends:
+      - {name: spot, max: 5, hourlyPrice: 0.12, process: {dir: spot, minFreeBytes: 0}}
+      - {name: steady, hourlyPrice: 0.36, process: {dir: steady, minFreeBytes: 0}}
     runner:
-      command: [$PROGRAM, stand-in, github]
+      command: [$PROGRAM, stand-in, github-slow]
       env: &anyUser {RUNNER_ALLOW_RUNASROOT: 1}
   - name: infra
     max: 3
+    hourlyPrice: 0.18
     idleTimeout: 10s
     provider:
       terraform: {address: "$TERRAFORM", organization: acme, agentPool: infra, tokenFile: terraform-token}
@@ -26,6 +29,7 @@ pools:
     runner: {command: [$PROGRAM, stand-in, terraform]}
   - name: scalr
     max: 3
+    hourlyPrice: 0.18
     reusable: true
     idleTimeout: 20s
     provider:

@@ -17,13 +17,18 @@ import (
 	"github.com/runnerkit/runnerkit/providers/terraform/terraformtest"
 )
 
-const outdatedVersion = "2.296.2"
+const (
+	outdatedVersion = "2.296.2"
+	// slowStart is long enough to be seen, and to make a spare worth something.
+	slowStart = 3 * time.Second
+)
 
 // standInCommand is what the demo starts in place of the services' own runners.
 func standInCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "stand-in", Hidden: true}
 	for name, play := range map[string]func(){
 		"github":          githubtest.StandIn{}.Main,
+		"github-slow":     func() { time.Sleep(slowStart); githubtest.StandIn{}.Main() },
 		"github-outdated": githubtest.StandIn{Version: outdatedVersion}.Main,
 		"terraform":       terraformtest.StandIn{}.Main,
 		"scalr":           scalrtest.StandIn{}.Main,
@@ -119,7 +124,7 @@ func (s *services) queueBuild(name string, fails bool) {
 }
 
 func (s *services) queueTerraformRun(fails bool) {
-	run := terraformtest.Run{AgentPool: "infra", Duration: jobTime()}
+	run := terraformtest.Run{AgentPool: "infra", Workspace: []string{"network", "database", "cluster"}[rand.N(3)], Duration: jobTime()}
 	if fails {
 		run.FailPlan, run.Output = true, []string{`Error: Unsupported argument: an argument named "regoin" is not expected here.`}
 	}
@@ -127,5 +132,5 @@ func (s *services) queueTerraformRun(fails bool) {
 }
 
 func (s *services) queueScalrRun(fails bool) {
-	s.scalr.Queue(scalrtest.Run{AgentPool: "infra", Duration: jobTime(), FailPlan: fails})
+	s.scalr.Queue(scalrtest.Run{AgentPool: "infra", Workspace: []string{"billing", "search", "storage"}[rand.N(3)], Duration: jobTime(), FailPlan: fails})
 }

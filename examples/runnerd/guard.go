@@ -33,7 +33,8 @@ func (d *daemon) guard(need access, next http.HandlerFunc) http.Handler {
 		}
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if code == http.StatusUnauthorized {
+		// A browser would hold the dashboard's request for its own prompt, and the page could not say why.
+		if code == http.StatusUnauthorized && r.Header.Get("X-Requested-With") == "" {
 			w.Header().Set("WWW-Authenticate", `Basic realm="runnerd: the password is the token", charset="UTF-8"`)
 		}
 		if code != http.StatusOK {

@@ -16,8 +16,11 @@ import (
 	"github.com/runnerkit/runnerkit/runner/history"
 )
 
-// historyReaders is how many requests read the history at once. One more connection is left to write it.
-const historyReaders = 3
+const (
+	// historyReaders is how many requests of the API read the history at once. One more connection is left to write it.
+	historyReaders   = 3
+	dashboardReaders = 3
+)
 
 // historyStore is the daemon's history.
 type historyStore struct {
@@ -46,7 +49,7 @@ func (d *daemon) startHistory() *historyStore {
 		c.mend, c.err = "set stateDir to one that can be written, or set history.postgres", errors.New("there is no state directory")
 	}
 	if c.err == nil {
-		db.SetMaxOpenConns(historyReaders + 1)
+		db.SetMaxOpenConns(historyReaders + dashboardReaders + 1)
 		c.History, c.err = history.New(db, history.Config{
 			Name: setup.File.Name, Keep: time.Duration(setup.File.History.Keep), Logger: d.logger,
 			HourlyPrice: func(pool, backend string) float64 { return d.setup.Load().File.HourlyPrice(pool, backend) },

@@ -14,7 +14,6 @@ import (
 
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/state"
 	"github.com/runnerkit/runnerkit/runner"
-	"github.com/runnerkit/runnerkit/runner/dashboard"
 	"github.com/runnerkit/runnerkit/runner/metrics"
 )
 
@@ -59,7 +58,7 @@ func (d *daemon) routes() *http.ServeMux {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 16}))
 	mux.Handle("GET /healthz", &liveness{status: d.manager.Status})
 	mux.HandleFunc("GET /readyz", d.serveReady)
-	mux.Handle("GET /{$}", d.guard(toRead, dashboard.New(d.manager).ServeHTTP))
+	mux.Handle("GET /{$}", d.guard(toRead, func(w http.ResponseWriter, r *http.Request) { d.page.ServeHTTP(w, r) }))
 	mux.Handle("GET /api/status", d.guard(toRead, d.serveStatus))
 	mux.Handle("GET /api/jobs", d.guard(toRead, serveHistory(d, readJobs)))
 	mux.Handle("GET /api/usage", d.guard(toRead, serveHistory(d, readUsage)))

@@ -2,6 +2,11 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -97,14 +102,59 @@ func TestTheDemoServesJobsOfThreeServicesAndLeavesNothing(t *testing.T) {
 	temporary := t.TempDir()
 	cmd, out := spawn(t, []string{"TMPDIR=" + temporary}, "demo", "--listen", "127.0.0.1:0")
 	address := out.await(t, `--addr (\S+)\n`)
+	for range 20 { // As a browser does when its page is closed.
+		conn, err := net.Dial("tcp", address)
+		require.NoError(t, err)
+		_, err = fmt.Fprintf(conn, "GET /?part=script HTTP/1.1\r\nHost: %s\r\n\r\n", address)
+		require.NoError(t, errors.Join(err, conn.Close()))
+	}
 	for _, line := range []string{"✓ linux", "✓ infra", "✗ scalr: job_failed", "✗ legacy: runner_outdated"} {
 		out.await(t, line)
 	}
 	assert.Contains(t, expect(t, 0, "why", "legacy", "--addr", address), outdatedVersion)
+	eventually(t, func(t *assert.CollectT) {
+		assert.Contains(t, readPage(t, address, "part=usage&by=project"), `"key":"acme/docs"`, "only the invented week has that project")
+	})
 
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	require.NoError(t, cmd.Wait(), "%s", out)
 	left, err := os.ReadDir(temporary)
 	require.NoError(t, err)
 	assert.Empty(t, left)
+}
+
+func readPage(t require.TestingT, address, query string) string {
+	answer, err := http.Get("http://" + address + "/?" + query)
+	require.NoError(t, err)
+	defer answer.Body.Close()
+	body, err := io.ReadAll(answer.Body)
+	require.NoError(t, err)
+	return string(body)
+}
+
+func TestTheDashboardTellsOfARefusedReloadAndNamesConfigKeys(t *testing.T) {
+	s := newSite(t, strings.Replace(linuxPool, "$SELF", "/no/such/program", 1))
+	d := s.start()
+	s.github.Queue(githubtest.Job{Labels: []string{"linux"}})
+	s.configure(linuxPool + "\n    maxx: 3")
+	require.Error(t, d.reload())
+	eventually(t, func(t *assert.CollectT) {
+		assert.Regexp(t, `a reload failed.*maxx.*"hasHistory":true.*\(config key \w+\)`, readPage(t, s.address, "part=data"))
+	})
+}
+
+func TestTheDashboardsOwnRequestsRaiseNoPrompt(t *testing.T) {
+	server := newSite(t, linuxPool+withToken).start().servers[0]
+	assert.NotEmpty(t, request(server, "GET", "/", "").Header().Get("WWW-Authenticate"))
+	refused := request(server, "GET", "/?part=data", "", "X-Requested-With", "XMLHttpRequest")
+	assert.Equal(t, http.StatusUnauthorized, refused.Code)
+	assert.Empty(t, refused.Header().Get("WWW-Authenticate"))
+}
+
+func TestTheDemoEndsOnceNobodyReadsIt(t *testing.T) {
+	events := make(chan runner.Event, 1)
+	events <- runner.Event{Diagnosis: &runner.Diagnosis{}}
+	reader, writer := io.Pipe()
+	require.NoError(t, reader.Close())
+	assert.ErrorIs(t, narrate(writer, events), io.ErrClosedPipe)
 }
