@@ -63,6 +63,7 @@ type Config struct {
 // goroutine between calls, and needs no closing.
 type Backend struct {
 	config Config
+	stock  *stock
 
 	mu sync.Mutex
 	// supervisors are this process's children that are not yet reaped, by runner name.
@@ -101,7 +102,7 @@ func New(config Config) (*Backend, error) {
 	}
 	return &Backend{
 		config: config, supervisors: map[string]*os.Process{}, ports: map[string]int{}, watches: map[*watch]struct{}{},
-		sweptAt: map[runner.Owner]time.Time{},
+		sweptAt: map[runner.Owner]time.Time{}, stock: newStock(config),
 	}, nil
 }
 
@@ -242,6 +243,7 @@ func (b *Backend) Remove(ctx context.Context, ref runner.Ref) error {
 	if err == nil || isLeftBehind(err) {
 		b.release(ref.Name)
 		b.announce(ref)
+		wake(b.stock.removed)
 	}
 	return explain("remove "+ref.Name, err)
 }

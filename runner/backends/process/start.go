@@ -94,7 +94,11 @@ func (b *Backend) create(ctx context.Context, dir instanceDir, spec runner.Spec)
 
 // prepare writes the instance's record and workspace, and returns what to run in it.
 func (b *Backend) prepare(ctx context.Context, dir instanceDir, spec runner.Spec) (*supervisor.Launch, error) {
-	if err := checkFreeSpace(b.config.Dir, b.config.MinFreeBytes); err != nil {
+	err := checkFreeSpace(b.config.Dir, b.config.MinFreeBytes)
+	if err != nil && b.stock.discard() {
+		err = checkFreeSpace(b.config.Dir, b.config.MinFreeBytes)
+	}
+	if err != nil {
 		return nil, err
 	}
 	user, err := lookupAccount(b.config.User)

@@ -62,6 +62,7 @@ func (a abilities) Watch(ctx context.Context, owner runner.Owner, report func(ru
 	defer w.waiters.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	w.waiters.Go(func() { a.stock.keep(ctx) })
 
 	err := w.rescan()
 	if err == nil {
@@ -84,8 +85,12 @@ func (w *watch) touch(name string) {
 	w.mu.Lock()
 	w.changed[name] = true
 	w.mu.Unlock()
+	wake(w.wake)
+}
+
+func wake(signal chan<- struct{}) {
 	select {
-	case w.wake <- struct{}{}:
+	case signal <- struct{}{}:
 	default:
 	}
 }

@@ -97,7 +97,7 @@ func (b *Backend) buildWorkspace(ctx context.Context, dir instanceDir, spec runn
 			return err
 		}
 	}
-	if err := b.copyInstall(ctx, dir.path(workDir)); err != nil {
+	if err := copyInstall(ctx, b.config.Install, dir.path(workDir), b.stock.take()); err != nil {
 		return err
 	}
 	for _, file := range spec.Files {
@@ -135,35 +135,6 @@ func (d instanceDir) clearWorkspace(ctx context.Context) error {
 		err = cmp.Or(err, removeTree(ctx, part))
 	}
 	return err
-}
-
-func (b *Backend) copyInstall(ctx context.Context, work string) error {
-	if b.config.Install == "" {
-		return nil
-	}
-	err := os.CopyFS(work, cancellableFS{os.DirFS(b.config.Install).(fs.ReadLinkFS), ctx})
-	if err != nil {
-		err = fmt.Errorf("copy the install %s: %w", b.config.Install, err)
-	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid) {
-		return invalid(hintInstall, err)
-	}
-	return err
-}
-
-const hintInstall = "Give Install a directory that holds only files, directories and symbolic links."
-
-// cancellableFS opens nothing once its context has ended.
-type cancellableFS struct {
-	fs.ReadLinkFS
-	ctx context.Context
-}
-
-func (c cancellableFS) Open(name string) (fs.File, error) {
-	if err := c.ctx.Err(); err != nil {
-		return nil, err
-	}
-	return c.ReadLinkFS.Open(name)
 }
 
 func writeFile(dir string, file runner.File) error {
