@@ -80,7 +80,11 @@ func (e *engine) groupLog(ctx context.Context, g group, opts runner.LogOptions) 
 	if err != nil {
 		return nil, err
 	}
-	return e.log(ctx, c, opts, others...)
+	log, err := e.log(ctx, c, opts, others...)
+	if err != nil || !opts.Whole {
+		return log, err
+	}
+	return e.checkRotation(ctx, c, log)
 }
 
 // log returns both streams of c as one, without its secrets or the others given.

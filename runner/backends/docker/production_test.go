@@ -1,12 +1,16 @@
 package docker_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"runtime"
 	"sync/atomic"
 	"testing"
 
+	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -27,6 +31,23 @@ func TestARunnerThatIsNotRootCanWriteAboveItsVolumesAndFiles(t *testing.T) {
 	}
 	for range 2 {
 		assert.Equal(t, "/etc\n/home\n", b.output(backend, template), "only the image's own directories stay closed")
+	}
+}
+
+func TestOutputThatWasRotatedAwayBeforeTheFirstReadIsReported(t *testing.T) {
+	b := newBench(t)
+	small := container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "100k", "max-file": "2"}}
+	backend, image := newBackend(t, docker.Config{HostConfig: &container.HostConfig{LogConfig: small}}), b.image(testbed.Image{})
+	// Each line takes 86 bytes in the engine's file. At 2,340 the first file has just been dropped, and the least is left.
+	for lines, want := range map[int]error{1000: nil, 2340: runner.ErrOutputDropped} {
+		spec := b.start(backend, runner.Template{Image: image, Command: sh(fmt.Sprint("yes '<\"a>' | head -n ", lines))})
+		b.until(backend, spec.Ref, ended)
+		stream, err := backend.Describe().Logs.Log(b.ctx(), spec.Ref, runner.LogOptions{Follow: true, Whole: true})
+		require.NoError(t, err)
+		output, err := io.ReadAll(stream)
+		assert.ErrorIs(t, err, want)
+		assert.Equal(t, want == nil, bytes.Count(output, []byte("\n")) == lines)
+		require.NoError(t, stream.Close())
 	}
 }
 

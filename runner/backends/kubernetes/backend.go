@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,8 @@ type Backend struct {
 	connector connector
 	departing departures
 	refresher refresher
+	// readInTime has the names of the runners whose log was read from its beginning.
+	readInTime sync.Map
 }
 
 var _ runner.Backend = (*Backend)(nil)
@@ -177,26 +180,6 @@ func (b *Backend) Lookup(ctx context.Context, ref runner.Ref) (runner.Instance, 
 	return instance, nil
 }
 
-// Stop deletes the pod gracefully: its deletion time is the mark, and the kubelet
-// sends the one signal. It cannot signal again. While the pool is watched, the
-// pod's last state and the end of its log are kept until [Backend.Remove].
-func (b *Backend) Stop(ctx context.Context, ref runner.Ref, opts runner.StopOptions) error {
-	c, err := b.connector.connect()
-	if err != nil {
-		return err
-	}
-	pod, err := c.pod(ctx, ref)
-	if err != nil {
-		return ignoreNotFound(err)
-	}
-	if pod.DeletionTimestamp != nil || b.instance(pod).Exit != nil {
-		return nil
-	}
-	grace := stopGrace(opts.Grace)
-	b.departing.expect(ref, pod, grace).awaitLog(ctx, c)
-	return c.delete(ctx, pods, ref.Name, grace)
-}
-
 // Remove deletes the pod, what the runner made, and last the Secret, so that the
 // runner is listed until nothing else is left. The kubelet kills a running pod
 // within seconds, but does not hurry one that it is stopping already: after
@@ -212,6 +195,7 @@ func (b *Backend) Remove(ctx context.Context, ref runner.Ref) error {
 		return err
 	}
 	b.departing.forget(ref.Name)
+	b.readInTime.Delete(ref.Name)
 	r := &removal{client: c}
 	if err == nil && aboutToGo(pod) {
 		r.expect(pods, pod)

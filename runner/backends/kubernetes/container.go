@@ -35,6 +35,7 @@ func (m *containerMerger) merge() {
 		m.mount("Volumes", corev1.VolumeMount{Name: mount.Volume, MountPath: mount.Path})
 	}
 	m.mountFiles()
+	m.openParents()
 	if m.from.Privileged {
 		m.into.SecurityContext = cmp.Or(m.into.SecurityContext, &corev1.SecurityContext{})
 		if set := m.into.SecurityContext.Privileged; set != nil && !*set {

@@ -14,7 +14,7 @@ import (
 	"github.com/runnerkit/runnerkit/runner/internal/containers"
 )
 
-// deletion is the first request to delete a pod. The kubelet's own, later one overwrites it.
+// deletion is the first request to delete a pod or to stop its runner. The kubelet's own, later one overwrites it.
 type deletion struct {
 	at time.Time
 	// foreign means that it is known not to have come from [Backend.Stop].
@@ -26,12 +26,13 @@ type deletion struct {
 func stopGrace(grace time.Duration) int64 { return seconds(max(grace, 0)) + 1 }
 
 func deletionOf(pod *corev1.Pod) deletion {
+	_, stoppedAt := runnerImage(pod)
 	if pod.DeletionTimestamp == nil || pod.DeletionGracePeriodSeconds == nil {
-		return deletion{}
+		return deletion{at: stoppedAt}
 	}
 	grace := *pod.DeletionGracePeriodSeconds
 	return deletion{
-		at:      time.Unix(pod.DeletionTimestamp.Unix()-grace, 0),
+		at:      cmp.Or(stoppedAt, time.Unix(pod.DeletionTimestamp.Unix()-grace, 0)),
 		foreign: grace != stopGrace(storedLabels(pod).StopGrace) && runnerStatus(pod).State.Terminated == nil && !isTerminal(pod),
 	}
 }
@@ -75,7 +76,8 @@ func translate(pod *corev1.Pod, deleted deletion) runner.Instance {
 		Facts: runner.Facts{Host: pod.Spec.NodeName},
 	}
 	if own := findContainer(pod.Spec.Containers, containers.RunnerName); own != nil {
-		instance.Facts.Image, instance.Facts.MemoryLimit = own.Image, own.Resources.Limits.Memory().Value()
+		instance.Facts.Image, _ = runnerImage(pod)
+		instance.Facts.MemoryLimit = own.Resources.Limits.Memory().Value()
 	}
 	switch {
 	case status.State.Terminated != nil || isTerminal(pod):
@@ -86,6 +88,8 @@ func translate(pod *corev1.Pod, deleted deletion) runner.Instance {
 			Cause: runner.CauseVanished, Message: fmt.Sprintf("node %s stopped answering, and took the pod with it", pod.Spec.NodeName),
 			Detail: condition(pod, corev1.DisruptionTarget).Message,
 		}
+	case stoppedBeforeStart(pod):
+		instance.Phase = runner.PhaseEnded
 	case status.State.Running != nil:
 		instance.Phase, instance.StartedAt = runner.PhaseRunning, status.State.Running.StartedAt.Time
 		if port := pod.Annotations[portAnnotation]; port != "" && pod.Status.PodIP != "" {

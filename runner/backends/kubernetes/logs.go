@@ -3,6 +3,7 @@ package kubernetes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 
 	"github.com/runnerkit/runnerkit/internal/redact"
 	"github.com/runnerkit/runnerkit/internal/retry"
@@ -29,7 +31,11 @@ func (b abilities) Log(ctx context.Context, ref runner.Ref, opts runner.LogOptio
 	gone := errors.Is(err, runner.ErrNotFound)
 	if d := b.departing.find(ref.Name); d != nil && d.ref == ref && (gone || err == nil && runnerStatus(pod).State.Terminated != nil) {
 		if tail, kept := d.keptLog(ctx, opts.Tail); kept {
-			return io.NopCloser(strings.NewReader(tail)), nil
+			var cut error
+			if opts.Whole && (len(tail) >= keptBytes || strings.Count(tail, "\n") >= keptLines) {
+				cut = fmt.Errorf("%w: only the end of a deleted pod's log is kept", runner.ErrOutputDropped)
+			}
+			return containers.EndLog(io.NopCloser(strings.NewReader(tail)), cut), nil
 		}
 	}
 	if err != nil {
@@ -41,7 +47,11 @@ func (b abilities) Log(ctx context.Context, ref runner.Ref, opts runner.LogOptio
 	}
 	// A sidecar that is restarted never ends.
 	opts.Follow = opts.Follow && name == containers.RunnerName
-	return c.openLog(ctx, ref, name, previous, opts)
+	log, err := c.openLog(ctx, ref, name, previous, opts)
+	if err != nil || !opts.Whole || name != containers.RunnerName {
+		return log, err
+	}
+	return b.checkRotation(ctx, c, pod, log)
 }
 
 // startedPod waits for a pending pod to start: without end if patient, and else for
@@ -83,8 +93,7 @@ func (c *client) openLog(ctx context.Context, ref runner.Ref, container string, 
 	if err != nil {
 		return nil, err
 	}
-	request := c.request(http.MethodGet, pods).Name(ref.Name).SubResource("log").SetHeader("Accept", "application/json, */*").
-		Param("container", container).Param("follow", strconv.FormatBool(opts.Follow)).Param("previous", strconv.FormatBool(previous))
+	request := c.logRequest(ref.Name, container).Param("follow", strconv.FormatBool(opts.Follow)).Param("previous", strconv.FormatBool(previous))
 	if opts.Tail > 0 {
 		request.Param("tailLines", strconv.Itoa(opts.Tail))
 	}
@@ -97,6 +106,10 @@ func (c *client) openLog(ctx context.Context, ref runner.Ref, container string, 
 		return nil, explain("get the log of pods/"+ref.Name, err)
 	}
 	return redactor.Reader(stream), nil
+}
+
+func (c *client) logRequest(pod, container string) *rest.Request {
+	return c.request(http.MethodGet, pods).Name(pod).SubResource("log").SetHeader("Accept", "application/json, */*").Param("container", container)
 }
 
 // redactor fails if the Secret has gone: what cannot be redacted is not shown.

@@ -29,6 +29,8 @@ const (
 	portAnnotation = keyPrefix + "port"
 	// plainAnnotation lists the keys of a Secret that need no redaction.
 	plainAnnotation = keyPrefix + "plain-keys"
+	// stopMark and a Unix time follow the image of a runner that was stopped apart from its pod.
+	stopMark = "!stopped-"
 )
 
 func selector(owner runner.Owner) string { return ownerLabel + "=" + owner.ID() }

@@ -37,34 +37,6 @@ func (b abilities) Yield(defaults runner.Template) runner.Template {
 // Requests counts as the scheduler does.
 func (b abilities) Requests(t runner.Template) (cpu float64, memory int64) {
 	m, _ := b.merge(runner.Spec{Template: t}) // ValidateTemplate reports its mistakes.
-	return float64(podRequest(m.pod.Spec, corev1.ResourceCPU)) / 1000, podRequest(m.pod.Spec, corev1.ResourceMemory)
-}
-
-// podRequest returns millicores or bytes.
-func podRequest(pod corev1.PodSpec, name corev1.ResourceName) int64 {
-	// A limit stands for a request that is left out.
-	amount := func(lists ...corev1.ResourceList) int64 {
-		for _, list := range lists {
-			if quantity, ok := list[name]; ok && name == corev1.ResourceCPU {
-				return quantity.MilliValue()
-			} else if ok {
-				return quantity.Value()
-			}
-		}
-		return 0
-	}
-	var running, peak int64
-	for _, c := range pod.InitContainers {
-		request := amount(c.Resources.Requests, c.Resources.Limits)
-		if peak = max(peak, running+request); isSidecar(c) {
-			running += request
-		}
-	}
-	for _, c := range pod.Containers {
-		running += amount(c.Resources.Requests, c.Resources.Limits)
-	}
-	if pod.Resources != nil {
-		peak = max(peak, amount(pod.Resources.Requests))
-	}
-	return max(running, peak) + amount(pod.Overhead)
+	requests := podRequests(m.pod.Spec)
+	return float64(requests.Cpu().MilliValue()) / 1000, requests.Memory().Value()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -51,53 +50,6 @@ func holdUp(pod *corev1.Pod) (progress string, problem *runner.Diagnosis) {
 		return progress, &runner.Diagnosis{Cause: runner.CauseSidecarFailed, Message: progress}
 	}
 	return "pulling images and making containers on node " + pod.Spec.NodeName, nil
-}
-
-// describeRequests sums requests as the scheduler does: a setup container runs
-// beside the sidecars before it, and all sidecars beside the runner.
-func describeRequests(pod *corev1.Pod) string {
-	sum := func(a, b corev1.ResourceList) corev1.ResourceList {
-		total := corev1.ResourceList{}
-		for _, list := range []corev1.ResourceList{a, b} {
-			for name, amount := range list {
-				value := total[name]
-				value.Add(amount)
-				total[name] = value
-			}
-		}
-		return total
-	}
-	var steady corev1.ResourceList
-	var setups []corev1.ResourceList
-	for _, c := range pod.Spec.InitContainers {
-		if with := sum(steady, c.Resources.Requests); isSidecar(c) {
-			steady = with
-		} else {
-			setups = append(setups, with)
-		}
-	}
-	for _, c := range pod.Spec.Containers {
-		steady = sum(steady, c.Resources.Requests)
-	}
-	for _, setup := range setups {
-		for name, amount := range setup {
-			if amount.Cmp(steady[name]) > 0 {
-				steady[name] = amount
-			}
-		}
-	}
-	if pod.Spec.Resources != nil {
-		maps.Copy(steady, pod.Spec.Resources.Requests)
-	}
-	total := sum(steady, pod.Spec.Overhead)
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(total)) {
-		parts = append(parts, fmt.Sprintf("%s %s", name, new(total[name])))
-	}
-	if len(parts) == 0 {
-		return "no resources"
-	}
-	return strings.Join(parts, ", ") + " in all"
 }
 
 // addWarning adds what the kubelet tells only in events: why a volume or a
