@@ -111,14 +111,13 @@ func (b abilities) Check(ctx context.Context, spec runner.Spec) []runner.Check {
 	}
 	for _, image := range slices.Sorted(maps.Keys(images)) {
 		found, err := b.obtain(ctx, e, image, func(string) {})
-		architecture := found.architecture
 		if !passes("the engine can get the image "+image, err) {
 			complete = false
-		} else if architecture != e.architecture {
+		} else if found.architecture != e.architecture {
 			warn("the image "+image+" suits the host", runner.Diagnosis{
 				Cause:   runner.CauseWrongArchitecture,
-				Message: fmt.Sprintf("the image is for %s and the host is %s, so it runs only if the host has an emulator", architecture, e.architecture),
-				Hint:    "Use an image built for the host's architecture.", Facts: e.facts(image, architecture, 0),
+				Message: fmt.Sprintf("the image is for %s and the host is %s, so it runs only if the host has an emulator", found.architecture, e.architecture),
+				Hint:    "Use an image built for the host's architecture.", Facts: e.facts(image, found.architecture, 0),
 			})
 		}
 	}

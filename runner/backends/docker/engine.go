@@ -28,12 +28,13 @@ type engine struct {
 	client.APIClient
 	name, architecture string
 	// dataDirs may hold its images and containers.
-	dataDirs []string
+	dataDirs     []string
+	limitsMemory bool
 	// manyPlatforms says that one tag can name an image for each platform, as in containerd's store.
-	limitsMemory, manyPlatforms bool
+	manyPlatforms bool
 
-	link link
-	dirs imageDirs
+	watchdog watchdog
+	dirs     imageDirs
 }
 
 // dialer reaches the engine at the first call that needs it.

@@ -31,7 +31,7 @@ func (b abilities) Watch(ctx context.Context, owner runner.Owner, report func(ru
 	}
 	var looks sync.WaitGroup
 	defer looks.Wait()
-	ctx, leave := e.link.join(ctx, e, &e.link.streams)
+	ctx, leave := e.watchdog.join(ctx, e, &e.watchdog.streams)
 	defer leave()
 	filters := filter(runner.Ref{Owner: owner}).Add("type", string(events.ContainerEventType))
 	for _, action := range []events.Action{events.ActionStart, events.ActionOOM, events.ActionRename, events.ActionDie, events.ActionDestroy} {
@@ -53,10 +53,10 @@ func (b abilities) Watch(ctx context.Context, owner runner.Owner, report func(ru
 	for {
 		select {
 		case err := <-stream.Err:
-			if ctx.Err() != nil && !errors.Is(context.Cause(ctx), errLinkLost) {
+			if ctx.Err() != nil && !errors.Is(context.Cause(ctx), errEngineSilent) {
 				return nil
 			}
-			return blameLink(ctx, explain("follow the engine's events", err))
+			return blameSilence(ctx, explain("follow the engine's events", err))
 		case event := <-stream.Messages:
 			if ref, queued := b.note(w, event); queued {
 				looks.Go(func() {

@@ -7,9 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -180,75 +178,6 @@ func (b *Backend) Lookup(ctx context.Context, ref runner.Ref) (runner.Instance, 
 	return instance, nil
 }
 
-// Remove deletes the pod, what the runner made, and last the Secret, so that the
-// runner is listed until nothing else is left. The kubelet kills a running pod
-// within seconds, but does not hurry one that it is stopping already: after
-// [Backend.Stop], the process can outlive Remove until its grace is over. An
-// object that a finalizer holds for more than a few seconds is named in the error.
-func (b *Backend) Remove(ctx context.Context, ref runner.Ref) error {
-	c, err := b.connector.connect()
-	if err != nil || !ref.Owner.Owns(ref.Name) {
-		return err
-	}
-	pod, err := c.pod(ctx, ref)
-	if ignoreNotFound(err) != nil {
-		return err
-	}
-	b.departing.forget(ref.Name)
-	b.readInTime.Delete(ref.Name)
-	r := &removal{client: c}
-	if err == nil && aboutToGo(pod) {
-		r.expect(pods, pod)
-	} else if err == nil {
-		if err := r.remove(ctx, pods, pod); err != nil {
-			return err
-		}
-	}
-	if err := b.removeChildren(ctx, r, ref); err != nil {
-		return err
-	}
-	secret, err := c.secret(ctx, ref)
-	if err == nil {
-		err = r.remove(ctx, secrets, secret)
-	}
-	if ignoreNotFound(err) != nil {
-		return err
-	}
-	return r.finish(ctx)
-}
-
-// aboutToGo reports whether the kubelet is finishing the pod's deletion, which
-// saves a write. Should it fail to, the pod is listed and removed again.
-func aboutToGo(pod *corev1.Pod) bool {
-	const patience = 20 * time.Second
-	if pod.DeletionTimestamp == nil || !isTerminal(pod) {
-		return false
-	}
-	recent := func(at time.Time) bool { return time.Since(at).Abs() < patience }
-	justEnded := func(status corev1.ContainerStatus) bool {
-		return status.State.Terminated != nil && recent(status.State.Terminated.FinishedAt.Time)
-	}
-	return recent(deletionOf(pod).at) || slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), justEnded)
-}
-
-func (b *Backend) removeChildren(ctx context.Context, r *removal, ref runner.Ref) error {
-	for _, key := range b.config.ChildLabels {
-		for _, resource := range []string{pods, secrets} {
-			// No runner is another's child, whatever labels it was given.
-			children, err := r.listMetadata(ctx, resource, key+"="+ref.Name+",!"+ownerLabel)
-			if err != nil {
-				return err
-			}
-			for _, child := range children {
-				if err := r.remove(ctx, resource, &child); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
 // MarkBusy writes only if the pod's mark differs.
 func (b abilities) MarkBusy(ctx context.Context, ref runner.Ref, busy bool) error {
 	c, err := b.connector.connect()
@@ -260,15 +189,22 @@ func (b abilities) MarkBusy(ctx context.Context, ref runner.Ref, busy bool) erro
 	if err != nil || pod.Labels[busyLabel] == marks.Labels[busyLabel] {
 		return ignoreNotFound(err)
 	}
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: marks})
-	if err != nil {
-		return err
-	}
-	err = c.request(http.MethodPatch, pods).SetHeader("Content-Type", string(types.MergePatchType)).Name(ref.Name).Body(patch).Do(ctx).Error()
+	_, err = c.patchPod(ctx, ref.Name, &metav1.PartialObjectMetadata{ObjectMeta: marks})
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	return explain("patch pods/"+ref.Name, err)
+	return err
+}
+
+// patchPod merges change into a pod, and returns the result.
+func (c *client) patchPod(ctx context.Context, name string, change object) (*corev1.Pod, error) {
+	patch, err := json.Marshal(change)
+	if err != nil {
+		return nil, err
+	}
+	pod := new(corev1.Pod)
+	err = c.request(http.MethodPatch, pods).SetHeader("Content-Type", string(types.StrategicMergePatchType)).Name(name).Body(patch).Do(ctx).Into(pod)
+	return pod, explain("patch pods/"+name, err)
 }
 
 // ValidateTemplate finds what no pod can run, and conflicts with the pod template.

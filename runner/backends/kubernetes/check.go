@@ -44,7 +44,8 @@ func (b abilities) Check(ctx context.Context, spec runner.Spec) []runner.Check {
 				"Remove these fields, or enable their feature in the cluster."),
 			warn("the cluster has no warning about the pod", "the API server warns: ", warnings, ""),
 			warn("no container ends before a draining runner",
-				"a stop signals these ordinary containers together with the runner, so a mesh's proxy dies while an agent finishes its job: ",
+				"an eviction, or a stop that may not patch the pod, signals these ordinary containers together with the runner, "+
+					"so a mesh's proxy dies while an agent finishes its job: ",
 				ordinarySidecars(stored), "Make them native sidecars (init containers with restartPolicy: Always), or exempt the runners from injection."))
 		if len(b.config.RunnerRights) > 0 {
 			checks = append(checks, c.checkRunnerRights(ctx, stored.Spec.ServiceAccountName, b.config.RunnerRights))

@@ -81,33 +81,3 @@ func claimsOf(pod *corev1.Pod) (names []string) {
 	}
 	return names
 }
-
-// volumeGroup owns the claims of a pod that names no group. Any will do: the kubelet adds it to each container's.
-const volumeGroup = 1000
-
-// lendGroup lets a runner that is not root write to a new claim, which often belongs to root.
-// It reports whether it changed pod.
-func lendGroup(pod *corev1.PodSpec) bool {
-	if pod.SecurityContext == nil {
-		pod.SecurityContext = &corev1.PodSecurityContext{}
-	}
-	security := pod.SecurityContext
-	if security.FSGroup != nil {
-		return false
-	}
-	security.FSGroup = new(int64(volumeGroup))
-	if security.FSGroupChangePolicy == nil {
-		security.FSGroupChangePolicy = new(corev1.FSGroupChangeOnRootMismatch) // Or each start would walk the whole cache.
-	}
-	return true
-}
-
-// createPod calls create, and again without the lent group if admission insists on choosing one, as OpenShift's does.
-func (m manifest) createPod(create func(*corev1.Pod) error) error {
-	err := create(m.pod)
-	if m.lentGroup && apierrors.IsForbidden(err) && containsAny(err.Error(), "fsGroup") && m.pod.Spec.SecurityContext != nil {
-		m.pod.Spec.SecurityContext.FSGroup = nil
-		return create(m.pod)
-	}
-	return err
-}

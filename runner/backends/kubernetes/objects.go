@@ -21,6 +21,9 @@ const (
 	keyPrefix = "v1.runnerkit/"
 	// ownerLabel holds [runner.Owner.ID].
 	ownerLabel = keyPrefix + "owner"
+	// managerKey and poolKey hold the owner's names: in an annotation as they are, and in a label as near as it allows.
+	managerKey = keyPrefix + "manager"
+	poolKey    = keyPrefix + "pool"
 	// busyLabel is "true" on a pod that has a job, under [Config.ProtectBusy].
 	busyLabel = keyPrefix + "busy"
 	// labelsAnnotation holds [runner.Labels] as JSON.
@@ -42,8 +45,7 @@ func owns(owner runner.Owner, object metav1.Object) bool {
 func stampOwner(meta *metav1.ObjectMeta, owner runner.Owner) {
 	metav1.SetMetaDataLabel(meta, ownerLabel, owner.ID())
 	metav1.SetMetaDataLabel(meta, "app.kubernetes.io/managed-by", "runnerkit")
-	// For people and their tools only. The annotation has the name as it is.
-	for key, name := range map[string]string{keyPrefix + "manager": owner.Manager, keyPrefix + "pool": owner.Pool} {
+	for key, name := range map[string]string{managerKey: owner.Manager, poolKey: owner.Pool} {
 		metav1.SetMetaDataLabel(meta, key, labelValue(name))
 		metav1.SetMetaDataAnnotation(meta, key, name)
 	}

@@ -26,8 +26,8 @@ type manifest struct {
 	claims []*corev1.PersistentVolumeClaim
 	// noPullPolicy names the containers for which the user chose none.
 	noPullPolicy []string
-	// lentGroup says that the pod's fsGroup is the backend's choice.
-	lentGroup bool
+	// defaultGroup says that the pod's fsGroup is the backend's choice.
+	defaultGroup bool
 }
 
 // render returns the objects of spec, as they are sent.
@@ -98,11 +98,11 @@ func (b *Backend) merge(spec runner.Spec) (manifest, error) {
 	p.setGrace()
 	p.exemptAPIServer()
 	newClaims := len(claims) > 0 || slices.ContainsFunc(p.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Ephemeral != nil })
-	lentGroup := newClaims && lendGroup(&p.pod.Spec)
+	defaultGroup := newClaims && setDefaultGroup(&p.pod.Spec)
 	if size := p.secret.size(); size > corev1.MaxSecretSize {
 		p.mistakes.Addf("Files", "with the secret variables take %d bytes, and a Secret holds 1 MiB: put large files in the image", size)
 	}
-	return manifest{pod: p.pod, secret: p.secret.secret(), claims: claims, noPullPolicy: noPullPolicy, lentGroup: lentGroup}, p.mistakes.Err()
+	return manifest{pod: p.pod, secret: p.secret.secret(), claims: claims, noPullPolicy: noPullPolicy, defaultGroup: defaultGroup}, p.mistakes.Err()
 }
 
 func (p *podBuilder) setDefaults(config Config) {

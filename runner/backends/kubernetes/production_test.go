@@ -252,7 +252,7 @@ func TestNamesThatNoLabelCanHoldAreBroughtNearOne(t *testing.T) {
 	assert.Subset(t, labels, map[string]string{"v1.runnerkit/manager": "Acme-Inc", "v1.runnerkit/pool": "Linux-ARM-64"})
 }
 
-func TestLentGroupIsWithdrawnWhereAdmissionChoosesOne(t *testing.T) {
+func TestDefaultGroupIsWithdrawnWhereAdmissionChoosesOne(t *testing.T) {
 	var pod *corev1.Pod
 	server := roundTripper(func(req *http.Request) (*http.Response, error) {
 		status, body := http.StatusOK, "{}"

@@ -22,7 +22,7 @@ rules:
 
   # Each rule below serves one feature. Drop those that you do not use.
 
-  # Protection from eviction.
+  # Protection from eviction, and stopping a runner apart from an injected container.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]

@@ -2,16 +2,13 @@ package kubernetes
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/internal/containers"
@@ -60,17 +57,15 @@ func canStopAlone(pod *corev1.Pod, grace time.Duration) bool {
 // can shorten afterwards. It reports false if the Role or admission does not allow the change.
 func (c *client) stopAlone(ctx context.Context, pod *corev1.Pod) (stopped bool, err error) {
 	image := imageOf(pod, containers.RunnerName) + stopMark + strconv.FormatInt(time.Now().Unix(), 10)
-	patch, err := json.Marshal(corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: containers.RunnerName, Image: image}}}})
-	if err != nil {
+	change := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: containers.RunnerName, Image: image}}}}
+	patched, err := c.patchPod(ctx, pod.Name, change)
+	if _, refused := errors.AsType[*apierrors.StatusError](err); refused && !errors.Is(err, runner.ErrRateLimited) {
+		return false, nil
+	} else if err != nil {
 		return false, err
 	}
-	patched := new(corev1.Pod)
-	err = c.request(http.MethodPatch, pods).SetHeader("Content-Type", string(types.StrategicMergePatchType)).Name(pod.Name).Body(patch).Do(ctx).Into(patched)
-	if _, refused := errors.AsType[*apierrors.StatusError](err); refused {
-		return false, nil
-	}
-	_, stoppedAt := runnerImage(patched)
-	return !stoppedAt.IsZero(), explain("patch pods/"+pod.Name, err)
+	_, stoppedAt := runnerImage(patched) // Admission may have put the image back.
+	return !stoppedAt.IsZero(), nil
 }
 
 // stoppedBeforeStart reports whether the runner was stopped alone, and the kubelet has found that it cannot start it.

@@ -15,7 +15,7 @@ func (b abilities) Survey(ctx context.Context) ([]runner.Ref, error) {
 	all, err := c.listMetadata(ctx, secrets, ownerLabel)
 	var refs []runner.Ref
 	for _, secret := range all {
-		owner := runner.Owner{Manager: secret.Annotations[keyPrefix+"manager"], Pool: secret.Annotations[keyPrefix+"pool"]}
+		owner := runner.Owner{Manager: secret.Annotations[managerKey], Pool: secret.Annotations[poolKey]}
 		if owns(owner, &secret) {
 			refs = append(refs, runner.Ref{Owner: owner, Name: secret.Name})
 		}

@@ -38,7 +38,8 @@ func limitsOf(t runner.Template) (found limits, unenforced error) {
 		found.all = append(found.all, limit{parent, amount})
 		return true
 	}
-	if add("CPU", cgroup.CPU, t.CPU); add("Memory", cgroup.Memory, float64(t.Memory)) {
+	add("CPU", cgroup.CPU, t.CPU)
+	if add("Memory", cgroup.Memory, float64(t.Memory)) {
 		found.memory = t.Memory
 	}
 	if unenforced != nil {

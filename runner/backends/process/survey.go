@@ -3,6 +3,7 @@ package process
 import (
 	"context"
 	"os"
+	"strings"
 
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -15,7 +16,7 @@ func (b abilities) Survey(context.Context) ([]runner.Ref, error) {
 	}
 	var refs []runner.Ref
 	for _, entry := range entries {
-		if entry.IsDir() && entry.Name() != cacheDir {
+		if entry.IsDir() && entry.Name() != cacheDir && !strings.HasSuffix(entry.Name(), leftoverSuffix) {
 			refs = append(refs, runner.Ref{Name: entry.Name()})
 		}
 	}

@@ -19,11 +19,11 @@ const (
 	pingTimeout = 10 * time.Second
 )
 
-var errLinkLost = errors.New("the engine has stopped answering")
+var errEngineSilent = errors.New("the engine has stopped answering")
 
-// link ends the calls to an engine that has stopped answering. No deadline could, since
+// watchdog ends the calls to an engine that has stopped answering. No deadline could, since
 // a pull may take minutes; and a connection that has hung stays so after the network is back.
-type link struct {
+type watchdog struct {
 	mu sync.Mutex
 	// calls are under way, and streams are open. Only calls are a reason to ping.
 	calls, streams map[*context.CancelCauseFunc]struct{}
@@ -31,16 +31,16 @@ type link struct {
 	stopProbing context.CancelFunc
 }
 
-// call runs do with a context that ends if the link is lost.
+// call runs do with a context that ends if the engine stops answering.
 func call[T any](ctx context.Context, b *Backend, do func(context.Context, *engine) (T, error)) (result T, err error) {
 	e, err := b.dialer.engine(ctx)
 	if err != nil {
 		return result, err
 	}
-	ctx, leave := e.link.join(ctx, e, &e.link.calls)
+	ctx, leave := e.watchdog.join(ctx, e, &e.watchdog.calls)
 	defer leave()
 	result, err = do(ctx, e)
-	return result, blameLink(ctx, err)
+	return result, blameSilence(ctx, err)
 }
 
 func (b *Backend) do(ctx context.Context, do func(context.Context, *engine) error) error {
@@ -48,54 +48,54 @@ func (b *Backend) do(ctx context.Context, do func(context.Context, *engine) erro
 	return err
 }
 
-func blameLink(ctx context.Context, err error) error {
-	if err != nil && errors.Is(context.Cause(ctx), errLinkLost) {
+func blameSilence(ctx context.Context, err error) error {
+	if err != nil && errors.Is(context.Cause(ctx), errEngineSilent) {
 		return failure(runner.ErrTemporary, runner.Diagnosis{
-			Cause: runner.CauseUnreachable, Message: errLinkLost.Error(), Hint: "Check the network to the Docker Engine, and its load; the call is retried.",
+			Cause: runner.CauseUnreachable, Message: errEngineSilent.Error(), Hint: "Check the network to the Docker Engine, and its load; the call is retried.",
 		})
 	}
 	return err
 }
 
-func (l *link) join(ctx context.Context, api client.APIClient, set *map[*context.CancelCauseFunc]struct{}) (_ context.Context, leave func()) {
+func (w *watchdog) join(ctx context.Context, api client.APIClient, set *map[*context.CancelCauseFunc]struct{}) (_ context.Context, leave func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if *set = with(*set, &cancel, struct{}{}); len(l.calls) > 0 && l.stopProbing == nil {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if *set = with(*set, &cancel, struct{}{}); len(w.calls) > 0 && w.stopProbing == nil {
 		var probing context.Context
-		probing, l.stopProbing = context.WithCancel(context.WithoutCancel(ctx))
-		go l.probe(probing, api)
+		probing, w.stopProbing = context.WithCancel(context.WithoutCancel(ctx))
+		go w.probe(probing, api)
 	}
 	return ctx, func() {
 		cancel(nil)
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if delete(*set, &cancel); len(l.calls) == 0 && l.stopProbing != nil {
-			l.stopProbing()
-			l.stopProbing = nil
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if delete(*set, &cancel); len(w.calls) == 0 && w.stopProbing != nil {
+			w.stopProbing()
+			w.stopProbing = nil
 		}
 	}
 }
 
-func (l *link) probe(ctx context.Context, api client.APIClient) {
+func (w *watchdog) probe(ctx context.Context, api client.APIClient) {
 	for timers.Sleep(ctx, pingInterval) {
 		ping, cancel := context.WithTimeout(ctx, pingTimeout)
 		_, err := api.Ping(ping, client.PingOptions{})
 		// A refusal is an answer, which the calls get too.
 		if err != nil && errors.Is(ping.Err(), context.DeadlineExceeded) {
-			l.lose(api)
+			w.endAll(api)
 		}
 		cancel()
 	}
 }
 
-func (l *link) lose(api client.APIClient) {
+func (w *watchdog) endAll(api client.APIClient) {
 	_ = api.Close() // It drops only the idle connections, which may have hung too.
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, set := range []map[*context.CancelCauseFunc]struct{}{l.calls, l.streams} {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, set := range []map[*context.CancelCauseFunc]struct{}{w.calls, w.streams} {
 		for cancel := range set {
-			(*cancel)(errLinkLost)
+			(*cancel)(errEngineSilent)
 		}
 	}
 }
