@@ -3,6 +3,8 @@ package kubernetes_test
 import (
 	"context"
 	"encoding/pem"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -81,14 +83,22 @@ func TestCAAndProxyReachTheRunnerAndItsSidecarButNotThePodSpec(t *testing.T) {
 func stubborn(t *testing.T) (template runner.Template, running, dead <-chan struct{}) {
 	t.Helper()
 	called, hungUp := make(chan struct{}), make(chan struct{})
-	url := testbed.Serve(t, http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
-		close(called)
-		select {
-		case <-req.Context().Done():
-			close(hungUp)
-		case <-t.Context().Done():
+	listener := testbed.Listen(t)
+	url := "http://" + listener.Addr().String()
+	go func() {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
 		}
-	}))
+		defer conn.Close()
+		defer context.AfterFunc(t.Context(), func() { conn.Close() })()
+		// A pod's network goes with it, so a lost last packet is never sent again. The default probes outlast the test's patience.
+		probes := net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second, Count: 10}
+		assert.NoError(t, conn.(*net.TCPConn).SetKeepAliveConfig(probes))
+		close(called)
+		_, _ = io.Copy(io.Discard, conn)
+		close(hungUp)
+	}()
 	return runner.Template{Image: busybox(t), Command: shell(`trap '' TERM; wget -qO- ` + url)}, called, hungUp
 }
 
