@@ -165,6 +165,12 @@ func (d *dossier) settle(j *jobRow) {
 	if sharedEnd && !d.EndedAt.Before(j.StartedAt.Add(-clockSlack)) {
 		j.EndedAt = earliestKnown(j.EndedAt, d.EndedAt)
 	}
+	// An end can be seen late, but came before the runner's next job began.
+	for i := range d.jobs {
+		if next := d.jobs[i].StartedAt; !j.StartedAt.IsZero() && next.After(j.StartedAt) && next.Before(j.EndedAt) {
+			j.EndedAt = next
+		}
+	}
 	if !j.EndedAt.IsZero() && j.EndedAt.Before(j.StartedAt) {
 		j.EndedAt = j.StartedAt
 	}

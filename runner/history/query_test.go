@@ -164,3 +164,12 @@ func TestANewerSchemaIsLeftAlone(t *testing.T) {
 		assert.ErrorContains(t, err, "version 99")
 	})
 }
+
+func TestAnEndThatWasSeenLateOverlapsNoLaterJob(t *testing.T) {
+	onDatabases(t, func(t *testing.T, db *source) {
+		h, infra := db.open(t, Config{Name: "acme"}), Allocation{Pool: "infra", Reusable: true}
+		write(t, h, served("r", infra, runner.Job{ID: "a", StartedAt: past}, time.Minute, runner.ResultSucceeded))
+		write(t, h, served("r", infra, runner.Job{ID: "b", StartedAt: past.Add(time.Second)}, time.Second, runner.ResultSucceeded))
+		assert.Equal(t, past.Add(time.Second), jobsOf(t, h, JobQuery{ID: "a"})[0].EndedAt)
+	})
+}

@@ -127,8 +127,27 @@ func (p *Provider) Wake() {
 	p.woken = make(chan struct{})
 }
 
+// watcher is a call of Watch that has not returned. Provider.mu guards it.
+type watcher struct {
+	report func(runner.ProviderNews)
+	// problem is that of the latest poll. News without it would clear it.
+	problem error
+}
+
 // Watch implements [runner.ProviderWatcher] by polling.
 func (p *Provider) Watch(ctx context.Context, req runner.WatchRequest, report func(runner.ProviderNews)) error {
+	w := &watcher{report: report}
+	p.mu.Lock()
+	p.watchers[req.Owner] = w
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.watchers[req.Owner] == w {
+			delete(p.watchers, req.Owner)
+		}
+	}()
+
 	var briskUntil time.Time
 	pauses := retry.New(p.config.BusyInterval, maxBackoff)
 	maxAge := p.config.BusyInterval
@@ -141,6 +160,9 @@ func (p *Provider) Watch(ctx context.Context, req runner.WatchRequest, report fu
 		if ctx.Err() != nil {
 			return nil
 		}
+		p.mu.Lock()
+		w.problem = news.Problem
+		p.mu.Unlock()
 		report(news)
 		p.reportOutcomes(ctx, req.Owner, news, report)
 

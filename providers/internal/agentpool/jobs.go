@@ -14,7 +14,7 @@ import (
 
 // A job can write lines that name other jobs, so all that a log can cause is bounded.
 const (
-	maxOpenJobs  = 8
+	maxOpenJobs  = 32
 	maxSeenJobs  = 4096
 	maxLineBytes = 16 << 10
 	// maxAsks bounds the questions on one job.
@@ -147,8 +147,11 @@ func (p *Provider) readLog(ctx context.Context, r runner.Runner, m *memory, foll
 			return err
 		}
 		p.mu.Lock()
-		for i := 0; i < len(past)-1 && !m.caughtUp; i++ {
-			m.see(past[i])
+		if last := len(past) - 1; last >= 0 && !m.caughtUp {
+			for _, job := range past[:last] {
+				m.see(job)
+			}
+			p.note(m, past[last])
 		}
 		m.caughtUp = true
 		p.mu.Unlock()
@@ -156,6 +159,10 @@ func (p *Provider) readLog(ctx context.Context, r runner.Runner, m *memory, foll
 	return p.scan(ctx, r, follow, func(job runner.Job) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
+		// Only this tells the start of a job that ends between two polls. A task starts with its agent.
+		if follow && !m.single {
+			job.StartedAt = time.Now()
+		}
 		p.note(m, job)
 	})
 }

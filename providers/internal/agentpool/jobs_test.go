@@ -48,7 +48,7 @@ func judge(t *testing.T, log string, adopted bool) (runner.Verdict, []string) {
 }
 
 func TestAFailedJobIsFoundBeyondAVeryLongLine(t *testing.T) {
-	verdict, _ := judge(t, strings.Repeat("x", 1<<20)+"\njob bad\njob good\n", false)
+	verdict, _ := judge(t, strings.Repeat("x", 1<<20)+"\njob good\njob bad\n", false)
 	assert.Equal(t, runner.EndingWorked, verdict.Ending)
 	assert.Equal(t, &runner.Outcome{Runner: "agent", Job: runner.Job{ID: "bad"}, Result: runner.ResultFailed}, verdict.Outcome)
 }

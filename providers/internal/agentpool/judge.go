@@ -73,12 +73,12 @@ func (p *Provider) match(tail []string) (Rule, string, bool) {
 	return Rule{}, "", false
 }
 
-// lastOutcome settles a runner's open jobs. It returns one that failed, or else the last.
+// lastOutcome settles a runner's open jobs. It returns the last, and reports the others as news.
 func (p *Provider) lastOutcome(ctx context.Context, name string, m *memory, patient bool) *runner.Outcome {
 	p.mu.Lock()
 	open, last := slices.Clone(m.open), m.last
 	p.mu.Unlock()
-	for _, job := range open {
+	for i, job := range open {
 		last = p.ask(ctx, name, m, job)
 		for asks := 1; last == nil && patient && asks < judgeAsks && ctx.Err() == nil; asks++ {
 			if timers.Sleep(ctx, judgePause) {
@@ -88,11 +88,19 @@ func (p *Provider) lastOutcome(ctx context.Context, name string, m *memory, pati
 		if last == nil {
 			last = &runner.Outcome{Runner: name, Job: p.jobOf(job), Result: runner.ResultUnknown}
 		}
-		if last.Result == runner.ResultFailed {
-			break
+		if i < len(open)-1 {
+			p.reportOutcome(m.owner, *last)
 		}
 	}
 	return last
+}
+
+func (p *Provider) reportOutcome(owner runner.Owner, outcome runner.Outcome) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if w := p.watchers[owner]; w != nil {
+		w.report(runner.ProviderNews{Outcomes: []runner.Outcome{outcome}, Problem: w.problem})
+	}
 }
 
 func (p *Provider) tokenOf(ctx context.Context, r runner.Runner) (token Token, listed bool, err error) {

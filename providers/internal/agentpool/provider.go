@@ -21,6 +21,7 @@ type Provider struct {
 
 	mu        sync.Mutex
 	runners   map[string]*memory
+	watchers  map[runner.Owner]*watcher
 	rings     map[runner.Owner]*ring
 	busySince map[string]time.Time // by agent ID; nil until the first list
 	tasks     tasks
@@ -55,7 +56,10 @@ type memory struct {
 
 // New returns a Provider. It does no I/O.
 func New(config Config) *Provider {
-	return &Provider{config: config, runners: map[string]*memory{}, rings: map[runner.Owner]*ring{}, unknown: unknownRuns{}, woken: make(chan struct{})}
+	return &Provider{
+		config: config, runners: map[string]*memory{}, watchers: map[runner.Owner]*watcher{}, rings: map[runner.Owner]*ring{},
+		unknown: unknownRuns{}, woken: make(chan struct{}),
+	}
 }
 
 // Describe implements [runner.Provider].

@@ -137,6 +137,24 @@ func (s suite) TestEachJobOfAReusableAgentEndsOnceWithItsOwnResult(t *testing.T)
 	})
 }
 
+func (s suite) TestJobsThatNoPollSeesEachEndWithTheirStartAlthoughTheirAgentExits(t *testing.T) {
+	s.inWorld(t, ServerConfig{}, func(w *World) {
+		m := w.Manage(runner.Pool{Reusable: true, Min: 1, Max: 1})
+		events, cancel := m.Subscribe(runner.EventJobEnded)
+		defer cancel()
+		time.Sleep(time.Minute + time.Millisecond)
+		runs := w.Queue(3, Run{PlanOnly: true, Duration: 100 * time.Millisecond})
+		time.Sleep(time.Second)
+		require.NoError(w, m.Drain(w.Context()))
+		require.Len(w, events, len(runs))
+		for _, run := range runs {
+			job := (<-events).Job
+			assert.Equal(w, run, job.RunID)
+			assert.WithinDuration(w, w.Server.RunState(run).Jobs[0].StartedAt, job.StartedAt, 0)
+		}
+	})
+}
+
 func (s suite) TestAnAgentThatTakesAJobAsItIsScaledDownFinishesIt(t *testing.T) {
 	s.inWorld(t, ServerConfig{}, func(w *World) {
 		w.Config.PollInterval = 30 * time.Second
