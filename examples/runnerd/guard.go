@@ -28,7 +28,8 @@ func (d *daemon) guard(need access, next http.HandlerFunc) http.Handler {
 		if crossOrigin.Check(r) != nil {
 			code, why = http.StatusForbidden, "a request from another site cannot change anything"
 		}
-		if code == http.StatusOK && d.forward(w, r, func(s state.State) string { return s.Leader }) {
+		saysStandby := r.URL.Path == "/" || r.URL.Path == "/api/status"
+		if code == http.StatusOK && d.forward(w, r, func(s state.State) string { return s.Leader }, saysStandby) {
 			return
 		}
 		w.Header().Set("Cache-Control", "no-store")

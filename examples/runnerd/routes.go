@@ -152,7 +152,7 @@ func (d *daemon) serveOrder(order func(name string) error) http.HandlerFunc {
 }
 
 func (d *daemon) serveWebhook(w http.ResponseWriter, r *http.Request) {
-	if d.forward(w, r, func(s state.State) string { return s.Webhooks }) {
+	if d.forward(w, r, func(s state.State) string { return s.Webhooks }, true) { // The leader's next poll makes up for a lost one.
 		return
 	}
 	if route, ok := d.setup.Load().Webhooks[r.URL.Path]; ok {

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/state"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -63,7 +65,8 @@ func (c *leaderCache) get(ctx context.Context, store *state.Store) (state.State,
 }
 
 // forward has the leader answer r, if this daemon stands by, and reports whether r was answered.
-func (d *daemon) forward(w http.ResponseWriter, r *http.Request, address func(state.State) string) bool {
+// Daemons that share no state never learn who leads. Among those, r is not answered if ownWillDo.
+func (d *daemon) forward(w http.ResponseWriter, r *http.Request, address func(state.State) string, ownWillDo bool) bool {
 	status := d.manager.Status()
 	if status.Mode != runner.ModeStandby {
 		return false
@@ -81,6 +84,8 @@ func (d *daemon) forward(w http.ResponseWriter, r *http.Request, address func(st
 	switch {
 	case r.Header.Get(forwardedHeader) != "":
 		refuse(w, r, errors.New("the lead is changing hands"))
+	case ownWillDo && (apierrors.IsForbidden(err) || err == nil && stored.Leader == ""):
+		return false
 	case err != nil:
 		refuse(w, r, err)
 	case address(stored) == "":
