@@ -11,9 +11,10 @@ groups:
           summary: No replica of manager {{ $labels.manager }} has the lead, so no runner starts.
           description: The manager's status says why the election fails.
 
+      # A cause counts for longer than the alert waits, or one that comes and goes would restart that wait for ever.
       - alert: RunnerkitPoolFailing
         expr: |
-          (max by (manager, pool, cause) (runnerkit_pool_problem) == 1
+          (max by (manager, pool, cause) (max_over_time(runnerkit_pool_problem[10m])) == 1
             and on (manager, pool) runnerkit_pool_health{health="failing"} == 1)
           or on (manager, pool) max by (manager, pool) (runnerkit_pool_health{health="failing"}) == 1
         for: 5m
@@ -24,7 +25,7 @@ groups:
 
       - alert: RunnerkitPoolDegraded
         expr: |
-          (max by (manager, pool, cause) (runnerkit_pool_problem) == 1
+          (max by (manager, pool, cause) (max_over_time(runnerkit_pool_problem[20m])) == 1
             and on (manager, pool) runnerkit_pool_health{health="degraded"} == 1)
           or on (manager, pool) max by (manager, pool) (runnerkit_pool_health{health="degraded"}) == 1
         for: 15m
@@ -36,7 +37,7 @@ groups:
       - alert: RunnerkitJobsStuck
         expr: |
           sum by (manager, pool) (runnerkit_jobs_waiting) > 0
-          and sum by (manager, pool) (runnerkit_runners{state="busy"}) == 0
+          and sum by (manager, pool) (runnerkit_runners{state=~"busy|draining"}) == 0
           and sum by (manager, pool) (increase(runnerkit_jobs_total[5m])) == 0
         for: 15m
         labels: {severity: critical}
@@ -96,3 +97,11 @@ groups:
         annotations:
           summary: A pool that was dropped or moved has left runners behind.
           description: runnerd status names them, and the command that clears them.
+
+      - alert: RunnerdHistoryFailing
+        expr: runnerd_history_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: runnerd cannot record its jobs, though they still run.
+          description: runnerd status gives the error. The records wait in memory, and a restart loses them.
