@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -107,6 +108,19 @@ func TestStoredNamesAndLabelsOfFormat1Open(t *testing.T) {
 		Revision: "785bb23c51b9d441", Job: "job-1", Credential: "at-1", StopGrace: time.Hour, CPU: 0.5, Memory: 1 << 30,
 		Metadata: map[string]string{"team": "infra"},
 	}, stored.Labels)
+}
+
+func TestEveryLabelHasAStoredSample(t *testing.T) {
+	text, err := os.ReadFile("testdata/labels-v1.json")
+	require.NoError(t, err)
+	var labels runner.Labels
+	require.NoError(t, json.Unmarshal(text, &labels))
+	for field, value := range reflect.ValueOf(labels).Fields() {
+		assert.False(t, value.IsZero(), "the sample lacks %s", field.Name)
+	}
+	written, err := json.Marshal(labels)
+	require.NoError(t, err)
+	assert.JSONEq(t, string(text), string(written))
 }
 
 func TestTheNetworkReachesTheRunnerAndItsSidecars(t *testing.T) {

@@ -49,6 +49,29 @@ func TestAdoptsAPodOfTheFirstStoredFormat(t *testing.T) {
 	assert.Equal(t, time.Date(2026, 1, 1, 11, 0, 0, 0, time.UTC), instance.StoppedAt.UTC())
 }
 
+func TestKeepsAClaimOfTheFirstStoredFormat(t *testing.T) {
+	fixture, err := os.ReadFile("testdata/claim-v1.yaml")
+	require.NoError(t, err)
+	claim, failure := answeringServer(t, http.StatusOK, string(fixture)), answeringServer(t, http.StatusServiceUnavailable, "{}")
+	var calls []string
+	backend, err := kubernetes.New(kubernetes.Config{Namespace: "ci", REST: &rest.Config{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+		if !strings.Contains(r.URL.Path, "persistentvolumeclaims") {
+			return failure.Transport.RoundTrip(r)
+		}
+		if calls = append(calls, r.Method); len(calls) > 1 {
+			return failure.Transport.RoundTrip(r)
+		}
+		return claim.Transport.RoundTrip(r)
+	})}})
+	require.NoError(t, err)
+	spec := newSpec(runner.Template{Image: "a", Volumes: []runner.Volume{{Name: "tools", Path: "/tools", Cache: true}}})
+	spec.Owner = runner.Owner{Manager: "acme", Pool: "linux"}
+	spec.Name = spec.Owner.NewName()
+	_, err = backend.Start(t.Context(), spec)
+	require.ErrorIs(t, err, runner.ErrTemporary)
+	assert.Equal(t, []string{http.MethodGet}, calls, "its settings are unchanged, so it is not made anew")
+}
+
 func TestErrorsOfTheServerGetTheirKind(t *testing.T) {
 	for _, test := range []struct {
 		status  int

@@ -198,6 +198,14 @@ func TestReadsFormat1(t *testing.T) {
 	}, instances[0])
 	assert.Equal(t, "first\nsecond\n", h.log(ref, runner.LogOptions{}))
 
+	limited, err := os.ReadFile("testdata/instance-limited-v1.json")
+	require.NoError(t, err)
+	write(t, h.path(ref, "instance.json"), string(limited), 0o600)
+	instance, err := h.Lookup(h.ctx, ref)
+	require.NoError(t, err)
+	assert.Equal(t, int64(64<<20), instance.Facts.MemoryLimit)
+	assert.Equal(t, new(true), instance.Facts.OOMKilled, "by the control group that the record names")
+
 	write(t, h.path(ref, "instance.json"), `{"format":2}`, 0o600)
 	_, err = h.List(h.ctx, owner)
 	assert.ErrorIs(t, err, runner.ErrInvalid, "a later format must not pass for an absent runner")
