@@ -3,10 +3,14 @@
 package e2e
 
 import (
+	"fmt"
+	"path/filepath"
 	"strings"
 	"text/template"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/runnerkit/runnerkit/internal/rig/testbed"
 )
 
 // A utilization below 1 keeps idle runners coming and going, so that scale-down races with jobs.
@@ -18,27 +22,39 @@ callTimeout: {{if eq .Kind "process"}}2s{{else}}20s{{end}}
 pools:
 {{- range .Pools}}
   - name: {{.Name}}
-    max: {{$.Max}}
     utilization: 0.8
     idleTimeout: 0s
     reusable: {{.Reusable}}
     provider: { {{.Provider}} }
+  {{- if .Real}}
+    max: 2
+    backend: { {{$.RealBackend}} }
+    runner: {image: "{{$.RealImage}}"}
+  {{- else}}
+    max: {{$.Max}}
     backend: { {{$.Backend}} }
     runner:
       image: "{{$.Image}}"
       command: ["{{$.Program}}", {{.Role}}]
       env: {RUNNER_ALLOW_RUNASROOT: "1"}
       volumes: [{name: scratch, path: {{if ne $.Kind "process"}}/{{end}}scratch}]
+  {{- end}}
 {{- end}}
 `))
 
 func (s *soak) config(pools []soakPool) string {
-	var text strings.Builder
-	require.NoError(s.t, soakConfig.Execute(&text, struct {
+	values := struct {
 		site
-		Backend string
-		Max     int
-		Pools   []soakPool
-	}{s.site, s.engine.backendConfig, s.form.max, pools}))
+		Backend, RealBackend, RealImage string
+		Max                             int
+		Pools                           []soakPool
+	}{site: s.site, Backend: s.engine.backendConfig, RealBackend: s.engine.backendConfig, Max: s.form.max, Pools: pools}
+	if s.form.real && s.Kind == onProcess {
+		values.RealBackend = fmt.Sprintf("process: {dir: %q, install: %q}", filepath.Join(s.Dir, "runners"), testbed.Runner(s.t))
+	} else if s.form.real {
+		values.RealImage = realImage(s.t)
+	}
+	var text strings.Builder
+	require.NoError(s.t, soakConfig.Execute(&text, values))
 	return text.String()
 }

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -17,43 +18,60 @@ import (
 // busy machine. The tests of package history check exact times, on a virtual clock.
 const historyLag = 30 * time.Second
 
-// auditHistory compares the daemon's history with the services' own accounts. Each job
-// is there once, except that a reusable runner's may have come and gone unseen.
+// briefJob is the longest that may begin and end unseen: a call that hangs, and the next look.
+const briefJob = longestHang + 2*time.Second
+
+// auditHistory compares the daemon's history with the services' own accounts. Each job is
+// there once and whole, except as docs/history.md allows for one that no daemon watched.
 func (s *soak) auditHistory() {
 	for _, l := range s.lanes {
 		var answer struct{ Jobs []history.Job }
 		require.NoError(s.t, json.Unmarshal(s.daemon.get("/api/jobs?pool="+l.Pool), &answer))
-		recorded, served := map[string][]history.Job{}, map[string][]fate{}
-		for _, job := range answer.Jobs {
-			recorded[job.Runner] = append(recorded[job.Runner], job)
-			assert.NotEmpty(s.t, job.Result, "the job on %s is recorded as running", job.Runner)
-		}
-		for _, job := range l.jobs {
-			fate := job.fate()
-			served[fate.runner] = append(served[fate.runner], fate)
-		}
-		for name, jobs := range recorded {
-			// A runner that was killed as it took a job may have been seen with one that then went to another.
-			if s.victims[name].IsZero() {
-				assert.LessOrEqual(s.t, len(jobs), len(served[name]), "the jobs recorded on %s: %+v", name, jobs)
-			}
-		}
-		var incomplete int
+		unmatched := answer.Jobs
+		var missing, incomplete, brief int
 		var worst time.Duration
-		for name, fates := range served {
-			if l.service.pool("").Reusable || !s.victims[name].IsZero() || !assert.Len(s.t, recorded[name], len(fates), "the jobs recorded on %s", name) {
+		for _, served := range l.jobs {
+			truth := served.fate()
+			i := slices.IndexFunc(unmatched, func(job history.Job) bool {
+				return job.Runner == truth.runner && (!l.config.Reusable || job.RunID == truth.run)
+			})
+			killed := !s.victims[truth.runner].IsZero()
+			if i < 0 {
+				missing++
+				assert.True(s.t, killed || l.config.Reusable && s.outlivedDaemon(truth), "the history lacks %+v", truth)
 				continue
 			}
-			job, truth := recorded[name][0], fates[0]
-			assert.NotEqual(s.t, runner.ResultFailed, job.Result, "the job on %s", name)
+			job := unmatched[i]
+			unmatched = slices.Concat(unmatched[:i], unmatched[i+1:])
+			assert.NotEmpty(s.t, job.Result, "the job on %s is recorded as running", job.Runner)
+			if !truth.lost && !killed {
+				assert.Contains(s.t, []runner.Result{runner.ResultSucceeded, runner.ResultUnknown}, job.Result, "%+v", job)
+			}
 			if job.Incomplete {
-				incomplete++
-				continue
+				if incomplete++; !killed && !s.outlivedDaemon(truth) {
+					brief++
+					assert.Less(s.t, truth.endedAt.Sub(truth.startedAt), briefJob, "one daemon could see all of %+v, but recorded %+v", truth, job)
+				}
+			} else if !killed {
+				assert.WithinDuration(s.t, truth.startedAt, job.StartedAt, historyLag, "the start of the job on %s", job.Runner)
+				assert.WithinDuration(s.t, truth.endedAt, job.EndedAt, historyLag, "the end of the job on %s", job.Runner)
+				worst = max(worst, (job.EndedAt.Sub(job.StartedAt) - truth.endedAt.Sub(truth.startedAt)).Abs())
 			}
-			assert.WithinDuration(s.t, truth.startedAt, job.StartedAt, historyLag, "the start of the job on %s", name)
-			assert.WithinDuration(s.t, truth.endedAt, job.EndedAt, historyLag, "the end of the job on %s", name)
-			worst = max(worst, (job.EndedAt.Sub(job.StartedAt) - truth.endedAt.Sub(truth.startedAt)).Abs())
 		}
-		s.t.Logf("%s: %d of %d jobs recorded, %d incomplete, no length off by more than %s", l.Pool, len(answer.Jobs), len(l.jobs), incomplete, worst.Round(time.Millisecond))
+		for _, job := range unmatched {
+			// A runner that was killed as it took a job may have been seen with one that then went to another.
+			assert.False(s.t, s.victims[job.Runner].IsZero(), "the service knows no such job: %+v", job)
+		}
+		s.t.Logf("%s: of %d jobs the history lacks %d and marks %d incomplete, %d of them as too brief to be seen; no other's length is off by more than %s",
+			l.Pool, len(l.jobs), missing, incomplete, brief, worst.Round(time.Millisecond))
 	}
+}
+
+// outlivedDaemon reports whether a daemon was killed after it made the job's runner, and before it need have seen the job end.
+func (s *soak) outlivedDaemon(job fate) bool {
+	var record history.Runner
+	require.NoError(s.t, json.Unmarshal(s.daemon.get("/api/runners/"+job.runner), &record))
+	return slices.ContainsFunc(s.daemonKills, func(at time.Time) bool {
+		return at.After(record.CreatedAt.Add(-time.Second)) && at.Before(job.endedAt.Add(historyLag))
+	})
 }

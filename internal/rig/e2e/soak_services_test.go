@@ -24,6 +24,8 @@ type soakService interface {
 	pool(url string) soakPool
 	// queue queues a job that takes so long or, if held, until its release.
 	queue(duration time.Duration, held bool) soakJob
+	// lie replaces the lies that the service tells.
+	lie(lies)
 	// missRunner is told of each runner that the soak has killed.
 	missRunner(name string)
 	// remains names the registrations and tokens that exist. Shared tokens count only once drained.
@@ -36,7 +38,15 @@ type soakService interface {
 type soakPool struct {
 	// Name is also that of the scale set or the agent pool, and Role is the stand-in's.
 	Name, Role, Provider string
-	Reusable             bool
+	// Real has GitHub's own runner in the stand-in's place.
+	Reusable, Real bool
+}
+
+// lies are what a service misreports. The zero value is the truth.
+type lies struct {
+	// idle shows busy runners as idle. absent shows all as offline, or lists none.
+	idle, absent bool
+	skew         time.Duration
 }
 
 type soakJob struct {
@@ -46,26 +56,31 @@ type soakJob struct {
 
 // fate is a service's own account of a job.
 type fate struct {
-	runner string
+	// run is set where a runner may serve several.
+	runner, run string
 	// lost says that the job ended otherwise than in success, which each would reach if left alone.
 	ended, lost        bool
 	startedAt, endedAt time.Time
 }
 
-type soakGitHub struct{ *githubtest.Server }
-
-func newSoakGitHub(t testing.TB) soakGitHub {
-	server := githubtest.NewServer(githubtest.Config{Seed: *soakSeed, SessionTimeout: missedAfter / 2, LostRunnerTimeout: missedAfter})
-	t.Cleanup(server.Close)
-	return soakGitHub{server}
+type soakGitHub struct {
+	*githubtest.Server
+	name string
+	real bool
 }
 
-func (soakGitHub) pool(url string) soakPool {
-	return soakPool{Name: "github", Role: "github", Provider: `github: {url: "` + url + `/acme", tokenEnv: GITHUB_TOKEN}`}
+func newSoakGitHub(t testing.TB, name string) soakGitHub {
+	server := githubtest.NewServer(githubtest.Config{Seed: *soakSeed, SessionTimeout: missedAfter / 2, LostRunnerTimeout: missedAfter})
+	t.Cleanup(server.Close)
+	return soakGitHub{Server: server, name: name}
+}
+
+func (s soakGitHub) pool(url string) soakPool {
+	return soakPool{Name: s.name, Role: "github", Real: s.real, Provider: `github: {url: "` + url + `/acme", tokenEnv: GITHUB_TOKEN}`}
 }
 
 func (s soakGitHub) queue(duration time.Duration, held bool) soakJob {
-	id := s.Queue(githubtest.Job{Labels: []string{"github"}, Duration: duration, Hold: held})[0]
+	id := s.Queue(githubtest.Job{Labels: []string{s.name}, Steps: []string{"true"}, Duration: duration, Hold: held})[0]
 	return soakJob{
 		release: func() { s.Finish(id) },
 		fate: func() fate {
@@ -73,6 +88,12 @@ func (s soakGitHub) queue(duration time.Duration, held bool) soakJob {
 			return fate{runner: job.Runner, ended: job.Status == "completed", lost: job.Conclusion != "success", startedAt: job.StartedAt, endedAt: job.CompletedAt}
 		},
 	}
+}
+
+func (s soakGitHub) lie(l lies) {
+	s.SetBusyHidden(l.idle)
+	s.SetOnlineHidden(l.absent)
+	s.SetTimestampSkew(l.skew)
 }
 
 // missRunner saves the minute that the server waits for a runner that died between two calls.
@@ -125,9 +146,13 @@ func (s soakTerraform) queue(duration time.Duration, held bool) soakJob {
 		fate: func() fate {
 			run := s.RunState(id)
 			plan := run.Jobs[0]
-			return fate{runner: plan.Agent, ended: !plan.EndedAt.IsZero(), lost: run.Status != planned, startedAt: plan.StartedAt, endedAt: plan.EndedAt}
+			return fate{runner: plan.Agent, run: id, ended: !plan.EndedAt.IsZero(), lost: run.Status != planned, startedAt: plan.StartedAt, endedAt: plan.EndedAt}
 		},
 	}
+}
+
+func (s soakTerraform) lie(l lies) {
+	s.SetLies(terraformtest.Lies{BusyAsIdle: l.idle, EmptyAgentList: l.absent, ClockSkew: l.skew})
 }
 
 func (s soakTerraform) remains(drained bool) (names []string) {
@@ -166,6 +191,10 @@ func (s soakScalr) queue(duration time.Duration, held bool) soakJob {
 			return fate{runner: plan.Agent, ended: !plan.EndedAt.IsZero(), lost: run.Status != planned, startedAt: plan.StartedAt, endedAt: plan.EndedAt}
 		},
 	}
+}
+
+func (s soakScalr) lie(l lies) {
+	s.SetLies(scalrtest.Lies{BusyAsIdle: l.idle, EmptyAgentList: l.absent, ClockSkew: l.skew})
 }
 
 func (s soakScalr) remains(bool) (names []string) {

@@ -17,7 +17,10 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
-var soakSeed = flag.Uint64("soak.seed", 1, "fixes the soak's draws of jobs, faults and kills, though not their timing")
+var (
+	soakSeed = flag.Uint64("soak.seed", 1, "fixes the soak's draws of jobs, faults, lies and kills, though not their timing")
+	soakTime = flag.Duration("soak.time", time.Hour, "how long the soak may queue jobs, in all; it then waits for those")
+)
 
 const (
 	// stall is the longest that the soak waits for any progress. It is above the two
@@ -26,6 +29,10 @@ const (
 	tick  = 50 * time.Millisecond
 	// jobsPerKill is how many jobs end for each runner that the soak kills.
 	jobsPerKill = 12
+	// jobsPerRealJob is how many jobs a pool of stand-ins gets for each that GitHub's own runner gets.
+	jobsPerRealJob = 5
+	// longestLie bounds a spell in which a service tells the same lies, or none.
+	longestLie = 4 * time.Second
 )
 
 // soakForm is the size of a soak. Its jobs are those of each pool.
@@ -37,14 +44,17 @@ type soakForm struct {
 	longestJob                      time.Duration
 	// hurried has the soak repeat lost signals, for which the daemon waits minutes, and measure briefly.
 	hurried bool
+	// real adds a pool of GitHub's own runners.
+	real bool
 }
 
 func formFor(kind string) soakForm {
-	switch full := os.Getenv("RUNNERKIT_TEST_SOAK") == "1"; {
+	full, hasRunner := os.Getenv("RUNNERKIT_TEST_SOAK") == "1", os.Getenv("RUNNERKIT_TEST_RUNNER") != ""
+	switch {
 	case full && kind == onProcess:
-		return soakForm{stormJobs: 749, calmJobs: 125, calmRounds: 4, max: 12, longestJob: 8 * time.Second}
+		return soakForm{stormJobs: 749, calmJobs: 125, calmRounds: 4, max: 12, longestJob: 8 * time.Second, real: hasRunner}
 	case full:
-		return soakForm{stormJobs: 57, calmJobs: 14, calmRounds: 3, max: 4, longestJob: 8 * time.Second}
+		return soakForm{stormJobs: 57, calmJobs: 14, calmRounds: 3, max: 4, longestJob: 8 * time.Second, real: hasRunner}
 	case kind == onProcess:
 		return soakForm{stormJobs: 16, calmJobs: 6, calmRounds: 2, max: 8, longestJob: time.Second, hurried: true}
 	default:
@@ -53,8 +63,8 @@ func formFor(kind string) soakForm {
 }
 
 // TestSoak has runnerd serve GitHub, HCP Terraform and Scalr at once, while calls
-// fail, runners are killed, and so is runnerd. RUNNERKIT_TEST_SOAK=1 asks for the
-// full form, which needs a longer -timeout.
+// fail, the services lie, runners are killed, and so is runnerd. RUNNERKIT_TEST_SOAK=1
+// asks for the full form, which needs a longer -timeout.
 func TestSoak(t *testing.T) {
 	onBackends(t, func(t *testing.T, b *bed) {
 		s := newSoak(b)
@@ -80,14 +90,16 @@ type soak struct {
 	daemon *daemon
 
 	// victims holds when each runner that the soak killed was last left alone.
-	victims            map[string]time.Time
-	ended, daemonKills int
+	victims     map[string]time.Time
+	daemonKills []time.Time
+	ended       int
 }
 
 // lane is one of the daemon's pools, with its service and its jobs.
 type lane struct {
 	*bed
 	service soakService
+	config  soakPool
 	front   *front
 	// jobs holds all that were queued, and open those not seen to end.
 	jobs, open []soakJob
@@ -96,24 +108,32 @@ type lane struct {
 	// toQueue jobs remain of the round. The next burst comes at burstAt.
 	toQueue int
 	burstAt time.Time
+	// The service has told lies in so many spells. The next spell begins at spellAt.
+	spells  int
+	spellAt time.Time
 }
 
 func newSoak(b *bed) *soak {
 	s := &soak{bed: b, form: formFor(b.Kind), random: rand.New(rand.NewPCG(*soakSeed, 0)), victims: map[string]time.Time{}}
 	s.engine = newEngine(b)
 	spoil(b.t, s.engine.injector.Inject)
-	services := []soakService{newSoakGitHub(b.t), newSoakTerraform("terraform", false), newSoakScalr()}
+	services := []soakService{newSoakGitHub(b.t, "github"), newSoakTerraform("terraform", false), newSoakScalr()}
 	if b.Kind == onProcess { // A container may take longer to start than a token lasts.
 		services = append(services, newSoakTerraform("rotating", true))
+	}
+	if s.form.real {
+		github := newSoakGitHub(b.t, "real")
+		github.real = true
+		services = append(services, github)
 	}
 	var pools []soakPool
 	for _, service := range services {
 		l := &lane{bed: new(*b), service: service, front: newFront(b.t, b.Kind, service)}
-		pool := service.pool(l.front.url)
-		l.Pool = pool.Name
+		l.config = service.pool(l.front.url)
+		l.Pool = l.config.Name
 		b.t.Cleanup(l.clear)
 		spoil(b.t, service.Inject)
-		s.lanes, pools = append(s.lanes, l), append(pools, pool)
+		s.lanes, pools = append(s.lanes, l), append(pools, l.config)
 	}
 	s.daemon = newDaemon(b.t, s.config(pools))
 	s.daemon.bed = b
@@ -135,11 +155,11 @@ func (s *soak) storm() {
 	}
 	restart := func() {
 		s.daemon.kill()
-		s.daemonKills++
+		s.daemonKills = append(s.daemonKills, time.Now())
 		start()
 	}
 	start()
-	s.serve(s.form.stormJobs, func() {
+	s.serve(s.form.stormJobs, *soakTime*2/3, func() {
 		if time.Now().After(due) && s.ended > endedAtStart {
 			restart()
 		}
@@ -156,7 +176,7 @@ func (s *soak) storm() {
 func (s *soak) calm() {
 	var first footprint
 	for round := range s.form.calmRounds {
-		s.serve(s.form.calmJobs, func() {})
+		s.serve(s.form.calmJobs, *soakTime/3/time.Duration(s.form.calmRounds), func() {})
 		s.settle()
 		if round == 0 {
 			first = s.measure(func(footprint) bool { return true })
@@ -170,15 +190,23 @@ func (s *soak) calm() {
 	}
 }
 
-// serve queues so many jobs for each pool, and returns once all have ended.
-func (s *soak) serve(jobs int, eachTick func()) {
+// serve queues so many jobs for each pool, or as many as there is time for, and returns once all have ended.
+func (s *soak) serve(jobs int, limit time.Duration, eachTick func()) {
 	for _, l := range s.lanes {
-		l.toQueue = jobs
+		if l.toQueue = jobs; l.config.Real {
+			l.toQueue = 1 + jobs/jobsPerRealJob
+		}
+		defer l.service.lie(lies{})
 	}
+	deadline := time.Now().Add(limit)
 	for last, lastAt := s.ended, time.Now(); ; time.Sleep(tick) {
 		left := 0
 		for _, l := range s.lanes {
+			if time.Now().After(deadline) {
+				l.toQueue = 0
+			}
 			s.feed(l)
+			s.changeLies(l)
 			left += l.toQueue + len(l.open)
 		}
 		if left == 0 {
@@ -215,6 +243,18 @@ func (s *soak) feed(l *lane) {
 		job := l.service.queue(duration, false)
 		l.jobs, l.open, l.toQueue = append(l.jobs, job), append(l.open, job), l.toQueue-1
 	}
+}
+
+// changeLies has a service tell each lie for a quarter of the time. The runners' output stays true.
+func (s *soak) changeLies(l *lane) {
+	if time.Now().Before(l.spellAt) {
+		return
+	}
+	told := lies{idle: s.random.IntN(4) == 0, absent: s.random.IntN(4) == 0, skew: []time.Duration{-time.Hour, time.Hour, 7: 0}[s.random.IntN(8)]}
+	if l.service.lie(told); told != (lies{}) {
+		l.spells++
+	}
+	l.spellAt = time.Now().Add(s.upTo(longestLie))
 }
 
 func (s *soak) upTo(d time.Duration) time.Duration { return time.Duration(s.random.Int64N(int64(d))) }
@@ -296,12 +336,12 @@ func (s *soak) audit() {
 			killedAt, killed := s.victims[fate.runner]
 			assert.True(s.t, killed && !fate.endedAt.Before(killedAt), "the daemon killed the job on %s, at %s", fate.runner, fate.endedAt)
 		}
-		s.t.Logf("%s: %d jobs, %d lost with their runners; %s", l.Pool, len(l.jobs), lost, l.front)
+		s.t.Logf("%s: %d jobs, %d lost with their runners; %s; %d spells of lies", l.Pool, len(l.jobs), lost, l.front, l.spells)
 		assert.Empty(s.t, l.service.mistakes())
 	}
 	if s.Kind != onProcess {
 		s.t.Logf("%s: %s", s.Kind, s.engine.front)
 	}
-	s.t.Logf("%d jobs, %d runners killed, %d daemons killed", s.ended, len(s.victims), s.daemonKills)
+	s.t.Logf("%d jobs, %d runners killed, %d daemons killed", s.ended, len(s.victims), len(s.daemonKills))
 	assert.NotEmpty(s.t, s.victims)
 }
