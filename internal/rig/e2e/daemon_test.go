@@ -54,11 +54,13 @@ type daemon struct {
 	address  string
 }
 
+func todaysDaemon(t testing.TB) string { return build(t, "../../../examples/runnerd") }
+
 // newDaemon starts nothing. The log is among the test's artifacts, which -artifacts keeps.
 func newDaemon(t testing.TB, config string) *daemon {
 	dir := t.ArtifactDir()
 	d := &daemon{
-		t: t, program: build(t, "../../../examples/runnerd"), config: filepath.Join(dir, "runnerd.yaml"), log: filepath.Join(dir, "runnerd.log"),
+		t: t, program: todaysDaemon(t), config: filepath.Join(dir, "runnerd.yaml"), log: filepath.Join(dir, "runnerd.log"),
 		client: http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}},
 	}
 	require.NoError(t, os.WriteFile(d.config, []byte(config), 0o600))

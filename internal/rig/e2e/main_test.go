@@ -62,7 +62,10 @@ const (
 func program(t testing.TB) string { return build(t, "./standin") }
 
 // build returns the path of a main package's program, built for this machine.
-func build(t testing.TB, pkg string) string {
+func build(t testing.TB, pkg string) string { return buildIn(t, "", pkg) }
+
+// buildIn runs the go command in tree. It builds each pkg once, whatever the tree.
+func buildIn(t testing.TB, tree, pkg string) string {
 	built.Lock()
 	defer built.Unlock()
 	if built.programs[pkg] == "" {
@@ -72,7 +75,7 @@ func build(t testing.TB, pkg string) string {
 		require.NoError(t, os.Chmod(dir, 0o755))
 		path := filepath.Join(dir, filepath.Base(pkg))
 		cmd := exec.Command("go", "build", "-buildvcs=false", "-race=false", "-ldflags=-s -w", "-o", path, pkg)
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		cmd.Dir, cmd.Env = tree, append(os.Environ(), "CGO_ENABLED=0")
 		output, err := cmd.CombinedOutput()
 		require.NoError(t, err, "%s", output)
 		built.programs[pkg] = path

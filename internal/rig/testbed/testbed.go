@@ -5,6 +5,7 @@
 //
 //	RUNNERKIT_TEST_DOCKER=1      run the tests that need the engine in DOCKER_HOST
 //	RUNNERKIT_TEST_KUBERNETES=1  run the tests that need the cluster in KUBECONFIG
+//	RUNNERKIT_TEST_RELEASE=1     run the tests that need the released commit, from git
 //	RUNNERKIT_TEST_RUNNER        run the tests that need GitHub's runner, from this directory
 //	TESTBED_HOST                 the IP address at which containers reach a test's server
 //	TESTBED_REGISTRY_HOST        the host at which engines reach a test's registry (127.0.0.1)

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -202,6 +203,31 @@ func (n *Namespace) Do(method, path, body string, result any) error {
 func (n *Namespace) Must(t testing.TB, method, path, body string, result any) {
 	t.Helper()
 	require.NoError(t, n.Do(method, path, body, result), "%s %s", method, path)
+}
+
+// Apply creates the objects of a file of manifests here, and returns their paths.
+func (n *Namespace) Apply(t testing.TB, manifests string) (paths []string) {
+	t.Helper()
+	for text := range strings.SplitSeq(manifests, "\n---\n") {
+		var object metav1.PartialObjectMetadata
+		require.NoError(t, yaml.Unmarshal([]byte(text), &object))
+		group := "/apis/" + object.APIVersion
+		if object.APIVersion == "v1" {
+			group = "/api/v1"
+		}
+		resource := group + "/namespaces/" + n.Name + "/" + strings.ToLower(object.Kind) + "s"
+		n.Must(t, http.MethodPost, resource+"?fieldValidation=Strict", text, nil)
+		paths = append(paths, resource+"/"+object.Name)
+	}
+	return paths
+}
+
+// Log returns the log of a pod's only container.
+func (n *Namespace) Log(t testing.TB, pod string) string {
+	t.Helper()
+	log, err := n.admin.Get().AbsPath("/api/v1/namespaces", n.Name, "pods", pod, "log").DoRaw(t.Context())
+	require.NoError(t, err)
+	return string(log)
 }
 
 // Objects returns the namespace's pods and Secrets, as "pods/name" and "secrets/name".
