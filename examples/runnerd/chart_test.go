@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
@@ -112,7 +111,7 @@ func TestTheManifestsAreTheCharts(t *testing.T) {
 	needHelm(t)
 	text := helm(t, "template", "runnerd", chart, "--no-hooks", "--values", "deploy/manifests.values.yaml")
 	text = regexp.MustCompile(`(?m)^(# Source: .*)?\n`).ReplaceAllString(text, "")
-	generated(t, "deploy/kubernetes.yaml", `# runnerd with two replicas, of which one leads, and its runners in the same namespace.
+	generated(t, manifests, `# runnerd with two replicas, of which one leads, and its runners in the same namespace.
 # Set the image and the URL below. docs/runnerd.md has the steps.
 # Made from the chart and manifests.values.yaml.
 `+strings.TrimPrefix(text, "---\n"))
@@ -161,17 +160,42 @@ config:
 	}, granted)
 }
 
+func TestTheChartGrantsEachOptionalRightOfTheBackendOnlyForItsFeature(t *testing.T) {
+	needHelm(t)
+	granted := func(backend, runner string) []string {
+		values := `config: {pools: [{name: a, max: 1, provider: {github: {url: "https://github.com/acme", tokenEnv: TOKEN}},
+			backend: {kubernetes: {` + backend + `}}, runner: {` + runner + `}}]}`
+		text := helm(t, "template", "runnerd", chart, "--show-only", "templates/rbac.yaml", "--values", writeTemp(t, values))
+		return rights(byKind(t, text)["Role"].Rules)
+	}
+	plain := granted("", "volumes: [{name: scratch, path: /scratch}]")
+	assert.Contains(t, plain, "events create")
+	all := slices.Clone(plain)
+	for _, feature := range []struct {
+		backend, runner string
+		adds            []string
+	}{
+		{backend: "protectBusy: true", adds: []string{"pods patch"}},
+		{backend: "kubeMode: {}", adds: []string{"localsubjectaccessreviews create"}},
+		{runner: "volumes: [{name: tools, path: /tools, cache: true}]", adds: []string{
+			"persistentvolumeclaims create", "persistentvolumeclaims delete", "persistentvolumeclaims get", "persistentvolumeclaims list",
+		}},
+	} {
+		assert.ElementsMatch(t, slices.Concat(plain, feature.adds), granted(feature.backend, feature.runner))
+		all = append(all, feature.adds...)
+	}
+	forUninstall := []string{"persistentvolumeclaims list"}
+	assert.ElementsMatch(t, slices.Concat(backendsRights(t), statesRights, forUninstall), all)
+}
+
 func TestAnImportedScaleSetLosesNoJobFromInstallToUninstall(t *testing.T) {
 	needHelm(t)
 	ns := kubetest.New(t)
 	t.Parallel()
 	ns.Restrict(t)
-	const program = "/usr/local/bin/runnerd"
 	github, url := startGitHub(t)
 	registry := testbed.NewRegistry(t, testbed.RegistryConfig{})
-	image := registry.Push(t, testbed.Name("runnerd"), testbed.Image{
-		Entrypoint: []string{program}, User: "65532:65532", Files: map[string][]byte{program: testbed.Program(t, ".")},
-	})
+	image := daemonImage(t, registry)
 	ns.Must(t, http.MethodPost, "secrets", fmt.Sprintf("{metadata: {name: hub}, stringData: {github_token: %s}}", githubtest.DefaultToken), nil)
 	values := func(name, image, command string, user int) string {
 		return writeTemp(t, fmt.Sprintf(`{githubConfigUrl: "%s/acme", githubConfigSecret: hub, runnerScaleSetName: %s, maxRunners: 2,
@@ -179,7 +203,7 @@ func TestAnImportedScaleSetLosesNoJobFromInstallToUninstall(t *testing.T) {
 			containers: [{name: runner, image: %q, command: [%s],
 			securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]}}}`, url, name, user, image, command))
 	}
-	linux, next := values("linux", image, program+", stand-in, github", 65532), values("next", image, program+", stand-in, github", 65532)
+	linux, next := values("linux", image, programInImage+", stand-in, github", 65532), values("next", image, programInImage+", stand-in, github", 65532)
 	if os.Getenv("RUNNERKIT_TEST_RUNNER") != "" {
 		next = values("next", registry.Push(t, testbed.Name("actions-runner"), testbed.RunnerImage(t)), "/home/runner/run.sh", 1001)
 	}
@@ -189,10 +213,9 @@ func TestAnImportedScaleSetLosesNoJobFromInstallToUninstall(t *testing.T) {
 		// This pool's claim is never bound, but is made, and has to go.
 		imported = fmt.Appendf(imported, `  - {name: cached, min: 1, max: 1, provider: {github: {url: "%s/acme", tokenSecret: {name: hub}}},
      backend: {kubernetes: {}}, runner: {image: %q, volumes: [{name: tools, path: /tools, cache: true}]}}`, url, image)
-		colon := strings.LastIndex(image, ":")
 		helm(t, append([]string{
 			"upgrade", "--install", "runnerd", chart, "--namespace", ns.Name, "--wait", "--timeout", "2m", "--set-file", "config=" + writeTemp(t, string(imported)),
-			"--set-string", "image.repository=" + image[:colon] + ",image.tag=" + image[colon+1:],
+			"--set-string", imageValues(image),
 		}, flags...)...)
 	}
 
@@ -226,15 +249,45 @@ func TestAnImportedScaleSetLosesNoJobFromInstallToUninstall(t *testing.T) {
 	assert.Equal(t, "success", github.Job(held).Conclusion)
 	assert.Zero(t, github.Record().Killed)
 	assert.Empty(t, github.Record().Runners)
+	awaitOnly(t, ns, "hub")
+}
+
+func TestTheChartKeepsTheHistoryOnAClaim(t *testing.T) {
+	needHelm(t)
+	ns := kubetest.New(t)
+	t.Parallel()
+	github, url := startGitHub(t)
+	image := daemonImage(t, testbed.NewRegistry(t, testbed.RegistryConfig{}))
+	ns.Must(t, http.MethodPost, "secrets", fmt.Sprintf("{metadata: {name: own}, stringData: {api-token: %s, github_token: %s}}", apiToken, githubtest.DefaultToken), nil)
+	ns.Must(t, http.MethodPost, "persistentvolumeclaims", `{metadata: {name: history},
+		spec: {storageClassName: `+*ns.StorageClass(t)+`, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, nil)
+	helm(t, "install", "runnerd", chart, "--namespace", ns.Name, "--set-string", imageValues(image), "--values", writeTemp(t, fmt.Sprintf(`{
+		replicas: 1, existingClaim: history, existingSecret: own, config: {pools: [{name: linux, max: 1, backend: {kubernetes: {}},
+		provider: {github: {url: "%s/acme", tokenSecret: {name: own}}}, runner: {image: %q, command: [%s, stand-in, github]}}]}}`, url, image, programInImage)))
+	awaitJob := func(pod corev1.Pod) (out string) {
+		eventually(t, func(c *assert.CollectT) {
+			out, _ = askPod(t, pod, "jobs", "--csv")
+			assert.Contains(c, out, "succeeded")
+		})
+		return out
+	}
+	github.Queue(githubtest.Job{Labels: []string{"linux"}})
+	first := awaitDaemons(t, ns, 1)[0]
+	awaitGitHub(t, github, func(r githubtest.Record) bool { return r.Done == 1 })
+	awaitJob(first)
+	// With the runner gone, only the history knows of its job.
 	eventually(t, func(t *assert.CollectT) {
-		var left []string
-		for _, path := range []string{"pods", "secrets", "configmaps", "persistentvolumeclaims", "/apis/coordination.k8s.io/v1/namespaces/" + ns.Name + "/leases"} {
-			var list metav1.PartialObjectMetadataList
-			require.NoError(t, ns.Do(http.MethodGet, path, "", &list))
-			for _, item := range list.Items {
-				left = append(left, item.Name)
-			}
-		}
-		assert.ElementsMatch(t, []string{"hub", "kube-root-ca.crt"}, left)
+		objects, err := ns.Objects()
+		assert.NoError(t, err)
+		assert.NotContains(t, strings.Join(objects, " "), "/linux-")
 	})
+	before := awaitJob(first)
+
+	ns.Must(t, http.MethodDelete, "pods/"+first.Name, "", nil)
+	assert.Equal(t, before, awaitJob(awaitDaemons(t, ns, 1, first)[0]))
+}
+
+func imageValues(image string) string {
+	colon := strings.LastIndex(image, ":")
+	return "image.repository=" + image[:colon] + ",image.tag=" + image[colon+1:]
 }

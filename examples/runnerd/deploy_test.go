@@ -3,8 +3,8 @@ package main
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,6 +13,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
@@ -22,37 +23,40 @@ import (
 	"github.com/runnerkit/runnerkit/runner/backends/kubernetes"
 )
 
+const (
+	manifests      = "deploy/kubernetes.yaml"
+	programInImage = "/usr/local/bin/runnerd"
+)
+
 // manifest is what the tests read of any of the shipped objects.
 type manifest struct {
-	APIVersion, Kind string
-	Data             map[string]string
-	Rules            []rbacv1.PolicyRule
-	text             string
+	Kind  string
+	Data  map[string]string
+	Rules []rbacv1.PolicyRule
 }
 
-// readManifests takes pairs of a text in the file and its replacement.
-func readManifests(t *testing.T, changes ...string) (manifests []manifest) {
-	data, err := os.ReadFile("deploy/kubernetes.yaml")
-	require.NoError(t, err)
-	for text := range strings.SplitSeq(strings.NewReplacer(changes...).Replace(string(data)), "\n---\n") {
-		m := manifest{text: text}
+// byKind returns the first object of each kind.
+func byKind(t *testing.T, objects string) map[string]manifest {
+	found := map[string]manifest{}
+	for text := range strings.SplitSeq(objects, "\n---\n") {
+		var m manifest
 		require.NoError(t, yaml.Unmarshal([]byte(text), &m))
-		manifests = append(manifests, m)
+		if _, seen := found[m.Kind]; !seen {
+			found[m.Kind] = m
+		}
 	}
-	return manifests
+	return found
 }
+
+func backendsRights(t *testing.T) []string { return rights(byKind(t, kubernetes.Role())["Role"].Rules) }
+
+var statesRights = []string{"configmaps create", "configmaps get", "configmaps update"}
 
 func TestTheManifestsHoldAValidConfigAndNoRightBeyondTheBackends(t *testing.T) {
-	var backend rbacv1.Role
-	require.NoError(t, yaml.Unmarshal([]byte(kubernetes.Role()), &backend))
-	byKind := map[string]manifest{}
-	for _, m := range readManifests(t) {
-		byKind[m.Kind] = m
-	}
-	require.NotEmpty(t, byKind["Role"].Rules)
-	forState := []string{"configmaps create", "configmaps get", "configmaps update"}
-	assert.Subset(t, append(rights(backend.Rules), forState...), rights(byKind["Role"].Rules))
-	_, err := config.Parse("runnerd.yaml", []byte(byKind["ConfigMap"].Data["runnerd.yaml"]))
+	shipped := byKind(t, readText(t, manifests))
+	require.NotEmpty(t, shipped["Role"].Rules)
+	assert.Subset(t, append(backendsRights(t), statesRights...), rights(shipped["Role"].Rules))
+	_, err := config.Parse("runnerd.yaml", []byte(shipped["ConfigMap"].Data["runnerd.yaml"]))
 	assert.NoError(t, err)
 }
 
@@ -72,29 +76,110 @@ func startGitHub(t *testing.T) (*githubtest.Server, string) {
 	return server, url
 }
 
+// daemonImage returns an image of runnerd, which can also be a stand-in runner.
+func daemonImage(t *testing.T, registry *testbed.Registry) string {
+	return registry.Push(t, testbed.Name("runnerd"), testbed.Image{
+		Entrypoint: []string{programInImage}, User: "65532:65532", Files: map[string][]byte{programInImage: testbed.Program(t, ".")},
+	})
+}
+
+// prepareManifests does what comes before kubectl apply, and returns the manifests with a fake GitHub in them.
+func prepareManifests(t *testing.T, ns *kubetest.Namespace) (*githubtest.Server, string) {
+	github, url := startGitHub(t)
+	image := daemonImage(t, testbed.NewRegistry(t, testbed.RegistryConfig{}))
+	ns.Must(t, http.MethodPost, "secrets",
+		fmt.Sprintf("{metadata: {name: runnerd}, stringData: {api-token: %s, github-token: %s}}", apiToken, githubtest.DefaultToken), nil)
+	return github, strings.NewReplacer("registry.example/runnerd:latest", image, "https://github.com", url,
+		"cpu: 1, memory: 2Gi", fmt.Sprintf("cpu: 10m, image: %q, command: [%s, stand-in, github]", image, programInImage)).Replace(readText(t, manifests))
+}
+
+// awaitDaemons waits until the namespace has just so many pods of runnerd, all ready and none of them among old.
+func awaitDaemons(t *testing.T, ns *kubetest.Namespace, n int, old ...corev1.Pod) (pods []corev1.Pod) {
+	t.Helper()
+	eventually(t, func(t *assert.CollectT) {
+		var list corev1.PodList
+		require.NoError(t, ns.Do(http.MethodGet, "pods?labelSelector=app.kubernetes.io/name=runnerd", "", &list))
+		require.Len(t, list.Items, n)
+		for _, pod := range list.Items {
+			require.False(t, slices.ContainsFunc(old, func(o corev1.Pod) bool { return o.UID == pod.UID }), "%s is still there", pod.Name)
+			require.True(t, len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].Ready, "%s is not ready", pod.Name)
+		}
+		pods = list.Items
+	})
+	return pods
+}
+
+// askPod runs a command against the daemon in a pod, and returns its output.
+func askPod(t *testing.T, pod corev1.Pod, args ...string) (string, error) {
+	cmd, out := spawn(t, []string{"RUNNERD_TOKEN=" + apiToken}, append(args, "--addr", pod.Status.PodIP+":8080")...)
+	err := cmd.Wait()
+	return out.String(), err
+}
+
+// awaitOnly waits until the namespace has no pod, Secret, ConfigMap, claim or Lease but the named ones and the cluster's own.
+func awaitOnly(t *testing.T, ns *kubetest.Namespace, names ...string) {
+	t.Helper()
+	eventually(t, func(t *assert.CollectT) {
+		var left []string
+		for _, path := range []string{"pods", "secrets", "configmaps", "persistentvolumeclaims", "/apis/coordination.k8s.io/v1/namespaces/" + ns.Name + "/leases"} {
+			var list metav1.PartialObjectMetadataList
+			require.NoError(t, ns.Do(http.MethodGet, path, "", &list))
+			for _, item := range list.Items {
+				left = append(left, item.Name)
+			}
+		}
+		assert.ElementsMatch(t, append([]string{"kube-root-ca.crt"}, names...), left)
+	})
+}
+
+func TestTheManifestsLoseNoJobToAFullQuotaOrABareDelete(t *testing.T) {
+	ns := kubetest.New(t)
+	t.Parallel()
+	ns.Must(t, http.MethodPost, "limitranges", `{metadata: {name: defaults}, spec: {limits: [{type: Container, default: {cpu: 5m, memory: 256Mi}}]}}`, nil)
+	// There is room for the two daemons and one runner.
+	ns.Must(t, http.MethodPost, "resourcequotas", `{metadata: {name: quota}, spec: {hard: {limits.cpu: 2, limits.memory: 2Gi}}}`, nil)
+	github, text := prepareManifests(t, ns)
+	objects := ns.Apply(t, text)
+	first := awaitDaemons(t, ns, 2)
+	held := github.Queue(githubtest.Job{Labels: []string{"linux"}, Hold: true})[0]
+	awaitGitHub(t, github, func(r githubtest.Record) bool { return r.Running == 1 })
+	github.Queue(githubtest.Job{Labels: []string{"linux"}})
+	eventually(t, func(c *assert.CollectT) {
+		out, _ := askPod(t, first[0], "why", "linux")
+		assert.Contains(c, out, "exceeded quota")
+	})
+
+	ns.Must(t, http.MethodPatch, "/apis/apps/v1/namespaces/"+ns.Name+"/deployments/runnerd", "spec: {template: {metadata: {annotations: {round: two}}}}", nil)
+	awaitDaemons(t, ns, 2, first...)
+
+	remove := func() {
+		for _, object := range objects {
+			ns.Must(t, http.MethodDelete, object, "", nil)
+		}
+		awaitDaemons(t, ns, 0)
+	}
+	remove()
+	assert.Equal(t, 1, github.Record().Running, "the job outlives the daemons")
+	github.Finish(held)
+
+	// The manual's way to clear what a bare delete has left.
+	ns.Apply(t, text)
+	last := awaitDaemons(t, ns, 2)
+	awaitGitHub(t, github, func(r githubtest.Record) bool { return r.Done == 2 })
+	out, err := askPod(t, last[0], "uninstall")
+	require.NoError(t, err, out)
+	remove()
+	awaitOnly(t, ns, "runnerd")
+	assert.Zero(t, github.Record().Killed)
+	assert.Empty(t, github.Record().Runners)
+}
+
 func TestOnKubernetesAJobOutlivesTheLeadersPod(t *testing.T) {
 	ns := kubetest.New(t)
 	t.Parallel()
-	const program = "/usr/local/bin/runnerd"
-	github, url := startGitHub(t)
-	image := testbed.NewRegistry(t, testbed.RegistryConfig{}).Push(t, testbed.Name("runnerd"), testbed.Image{
-		Entrypoint: []string{program}, User: "65532:65532", Files: map[string][]byte{program: testbed.Program(t, ".")},
-	})
-	ns.Must(t, http.MethodPost, "secrets",
-		fmt.Sprintf("{metadata: {name: runnerd}, stringData: {api-token: %s, github-token: %s}}", apiToken, githubtest.DefaultToken), nil)
-	for _, m := range readManifests(t, "registry.example/runnerd:latest", image, "https://github.com", url,
-		"cpu: 1, memory: 2Gi", fmt.Sprintf("image: %q, command: [%s, stand-in, github]", image, program)) {
-		group := "/apis/" + m.APIVersion
-		if m.APIVersion == "v1" {
-			group = "/api/v1"
-		}
-		ns.Must(t, http.MethodPost, group+"/namespaces/"+ns.Name+"/"+strings.ToLower(m.Kind)+"s?fieldValidation=Strict", m.text, nil)
-	}
-	eventually(t, func(t *assert.CollectT) {
-		var deployment struct{ Status struct{ ReadyReplicas int } }
-		assert.NoError(t, ns.Do(http.MethodGet, "/apis/apps/v1/namespaces/"+ns.Name+"/deployments/runnerd", "", &deployment))
-		assert.Equal(t, 2, deployment.Status.ReadyReplicas)
-	})
+	github, text := prepareManifests(t, ns)
+	ns.Apply(t, text)
+	awaitDaemons(t, ns, 2)
 	leader := func(t require.TestingT) string {
 		var leases coordinationv1.LeaseList
 		require.NoError(t, ns.Do(http.MethodGet, "/apis/coordination.k8s.io/v1/namespaces/"+ns.Name+"/leases", "", &leases))

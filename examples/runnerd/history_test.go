@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -181,4 +182,27 @@ func TestAJobsNameStaysTextInASpreadsheet(t *testing.T) {
 	var out bytes.Buffer
 	require.NoError(t, printCSV(&out, [][]string{{"=1+1", " \t@A1", "-x", "a\r\n=b", "1.5"}}))
 	assert.Equal(t, "'=1+1,'@A1,'-x,a =b,1.5\n", out.String())
+}
+
+func TestJobsRunThoughTheHistorysTablesAreDamaged(t *testing.T) {
+	s := newSite(t, linuxPool)
+	path := filepath.Join(s.dir, "state", "history.db")
+	require.NoError(t, os.Mkdir(filepath.Dir(path), 0o700))
+	db, err := openSQLite(path)
+	require.NoError(t, err)
+	h, err := history.New(db, history.Config{Name: "acme"})
+	require.NoError(t, err)
+	_, err = h.Gaps(t.Context(), time.Time{}, time.Time{})
+	require.NoError(t, errors.Join(err, db.Close()))
+	content := []byte(readText(t, path))
+	const intact = 2 * 4096 // The pages of the schema and its version.
+	copy(content[intact:], bytes.Repeat([]byte{0xff}, len(content)))
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+
+	d := s.start()
+	s.github.Finish(s.holdJob())
+	awaitEmpty(t, d, "linux")
+	assert.Regexp(t, `The history cannot be written.*\n.*malformed.*move it away`, s.ask(0, "status"))
+	assert.Contains(t, s.ask(1, "jobs"), "move it away")
+	s.assertClean()
 }

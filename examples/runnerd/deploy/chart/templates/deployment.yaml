@@ -31,6 +31,8 @@ spec:
         {{- include "runnerd.podSecurity" . | nindent 8 }}
         {{- if .Values.existingClaim }}
         fsGroup: 65532
+        # Or each start would open the history's files to the group.
+        fsGroupChangePolicy: OnRootMismatch
         {{- end }}
       {{- with include "runnerd.placement" . }}{{ trim . | nindent 6 }}{{ end }}
       topologySpreadConstraints:
