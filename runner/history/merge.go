@@ -88,6 +88,9 @@ func (d *dossier) see(s *sighting) {
 		j = &d.jobs[len(d.jobs)-1]
 	}
 	news := d.onOwnClock(s)
+	if news.StartedAt.After(j.NoticedAt.Add(clockSlack)) { // It was seen to run before then.
+		news.StartedAt = time.Time{}
+	}
 	j.Job.Job = runner.Job{
 		ID: cmp.Or(j.ID, news.ID), Name: cmp.Or(news.Name, j.Name), Project: cmp.Or(news.Project, j.Project),
 		Workflow: cmp.Or(news.Workflow, j.Workflow), RunID: cmp.Or(news.RunID, j.RunID), Attempt: cmp.Or(news.Attempt, j.Attempt),

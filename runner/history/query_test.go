@@ -173,3 +173,19 @@ func TestAnEndThatWasSeenLateOverlapsNoLaterJob(t *testing.T) {
 		assert.Equal(t, past.Add(time.Second), jobsOf(t, h, JobQuery{ID: "a"})[0].EndedAt)
 	})
 }
+
+func TestAJobThatIsFoundAgainGetsNoLaterStart(t *testing.T) {
+	onDatabases(t, func(t *testing.T, db *source) {
+		h := db.open(t, Config{Name: "acme"})
+		seen := func(at, start time.Time) *report {
+			return &report{
+				time: at, runner: Runner{Name: "r", CreatedAt: past},
+				jobs: []sighting{{kind: jobRuns, time: at, job: runner.Job{ID: "a", StartedAt: start}}},
+			}
+		}
+		write(t, h, seen(past.Add(time.Minute), time.Time{}))
+		// The next Manager was told that the runner is idle, and so takes the job for a new one.
+		write(t, h, seen(past.Add(time.Hour), past.Add(time.Hour)))
+		assert.Zero(t, jobsOf(t, h, JobQuery{ID: "a"})[0].StartedAt)
+	})
+}

@@ -22,16 +22,15 @@ callTimeout: {{if eq .Kind "process"}}2s{{else}}20s{{end}}
 pools:
 {{- range .Pools}}
   - name: {{.Name}}
+    max: {{.Max}}
     utilization: 0.8
     idleTimeout: 0s
     reusable: {{.Reusable}}
     provider: { {{.Provider}} }
   {{- if .Real}}
-    max: 2
     backend: { {{$.RealBackend}} }
     runner: {image: "{{$.RealImage}}"}
   {{- else}}
-    max: {{$.Max}}
     backend: { {{$.Backend}} }
     runner:
       image: "{{$.Image}}"
@@ -46,9 +45,8 @@ func (s *soak) config(pools []soakPool) string {
 	values := struct {
 		site
 		Backend, RealBackend, RealImage string
-		Max                             int
 		Pools                           []soakPool
-	}{site: s.site, Backend: s.engine.backendConfig, RealBackend: s.engine.backendConfig, Max: s.form.max, Pools: pools}
+	}{site: s.site, Backend: s.engine.backendConfig, RealBackend: s.engine.backendConfig, Pools: pools}
 	if s.form.real && s.Kind == onProcess {
 		values.RealBackend = fmt.Sprintf("process: {dir: %q, install: %q}", filepath.Join(s.Dir, "runners"), testbed.Runner(s.t))
 	} else if s.form.real {

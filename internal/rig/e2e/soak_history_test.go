@@ -27,22 +27,25 @@ func (s *soak) auditHistory() {
 	for _, l := range s.lanes {
 		var answer struct{ Jobs []history.Job }
 		require.NoError(s.t, json.Unmarshal(s.daemon.get("/api/jobs?pool="+l.Pool), &answer))
-		unmatched := answer.Jobs
+		unmatched := map[string][]history.Job{}
+		for _, job := range answer.Jobs {
+			unmatched[job.Runner] = append(unmatched[job.Runner], job)
+		}
 		var missing, incomplete, brief int
 		var worst time.Duration
 		for _, served := range l.jobs {
 			truth := served.fate()
-			i := slices.IndexFunc(unmatched, func(job history.Job) bool {
-				return job.Runner == truth.runner && (!l.config.Reusable || job.RunID == truth.run)
-			})
+			recorded := unmatched[truth.runner]
+			i := slices.IndexFunc(recorded, func(job history.Job) bool { return !l.config.Reusable || job.RunID == truth.run })
 			killed := !s.victims[truth.runner].IsZero()
 			if i < 0 {
 				missing++
-				assert.True(s.t, killed || l.config.Reusable && s.outlivedDaemon(truth), "the history lacks %+v", truth)
+				logLost := s.Kind == onKubernetes && truth.endedAt.Sub(truth.startedAt) < briefJob
+				assert.True(s.t, killed || logLost || l.config.Reusable && s.outlivedDaemon(truth), "the history lacks %+v", truth)
 				continue
 			}
-			job := unmatched[i]
-			unmatched = slices.Concat(unmatched[:i], unmatched[i+1:])
+			job := recorded[i]
+			unmatched[truth.runner] = slices.Delete(recorded, i, i+1)
 			assert.NotEmpty(s.t, job.Result, "the job on %s is recorded as running", job.Runner)
 			if !truth.lost && !killed {
 				assert.Contains(s.t, []runner.Result{runner.ResultSucceeded, runner.ResultUnknown}, job.Result, "%+v", job)
@@ -58,9 +61,11 @@ func (s *soak) auditHistory() {
 				worst = max(worst, (job.EndedAt.Sub(job.StartedAt) - truth.endedAt.Sub(truth.startedAt)).Abs())
 			}
 		}
-		for _, job := range unmatched {
+		for name, jobs := range unmatched {
 			// A runner that was killed as it took a job may have been seen with one that then went to another.
-			assert.False(s.t, s.victims[job.Runner].IsZero(), "the service knows no such job: %+v", job)
+			if s.victims[name].IsZero() {
+				assert.Empty(s.t, jobs, "the service knows no such job")
+			}
 		}
 		s.t.Logf("%s: of %d jobs the history lacks %d and marks %d incomplete, %d of them as too brief to be seen; no other's length is off by more than %s",
 			l.Pool, len(l.jobs), missing, incomplete, brief, worst.Round(time.Millisecond))

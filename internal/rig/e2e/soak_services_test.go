@@ -40,6 +40,7 @@ type soakPool struct {
 	Name, Role, Provider string
 	// Real has GitHub's own runner in the stand-in's place.
 	Reusable, Real bool
+	Max            int
 }
 
 // lies are what a service misreports. The zero value is the truth.

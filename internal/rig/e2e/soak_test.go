@@ -19,7 +19,7 @@ import (
 
 var (
 	soakSeed = flag.Uint64("soak.seed", 1, "fixes the soak's draws of jobs, faults, lies and kills, though not their timing")
-	soakTime = flag.Duration("soak.time", time.Hour, "how long the soak may queue jobs, in all; it then waits for those")
+	soakTime = flag.Duration("soak.time", 10*time.Minute, "the longest that the soak queues jobs, in all; it then waits for those")
 )
 
 const (
@@ -29,19 +29,20 @@ const (
 	tick  = 50 * time.Millisecond
 	// jobsPerKill is how many jobs end for each runner that the soak kills.
 	jobsPerKill = 12
-	// jobsPerRealJob is how many jobs a pool of stand-ins gets for each that GitHub's own runner gets.
-	jobsPerRealJob = 5
+	// realMax is the size of the pool of GitHub's own runners, each of which takes seconds of a core to start.
+	realMax = 2
 	// longestLie bounds a spell in which a service tells the same lies, or none.
 	longestLie = 4 * time.Second
 )
 
-// soakForm is the size of a soak. Its jobs are those of each pool.
+// soakForm is the size of a soak. Its jobs are the most that each pool gets, if there is time.
 type soakForm struct {
 	// stormJobs are served while the daemon is killed, and then one daemon serves
 	// calmJobs in each of calmRounds.
 	stormJobs, calmJobs, calmRounds int
 	max                             int
-	longestJob                      time.Duration
+	// Most jobs take up to usualJob, and one in twenty up to longestJob.
+	usualJob, longestJob time.Duration
 	// hurried has the soak repeat lost signals, for which the daemon waits minutes, and measure briefly.
 	hurried bool
 	// real adds a pool of GitHub's own runners.
@@ -49,16 +50,17 @@ type soakForm struct {
 }
 
 func formFor(kind string) soakForm {
+	const shortJob = 400 * time.Millisecond
 	full, hasRunner := os.Getenv("RUNNERKIT_TEST_SOAK") == "1", os.Getenv("RUNNERKIT_TEST_RUNNER") != ""
 	switch {
 	case full && kind == onProcess:
-		return soakForm{stormJobs: 749, calmJobs: 125, calmRounds: 4, max: 12, longestJob: 8 * time.Second, real: hasRunner}
+		return soakForm{stormJobs: 3000, calmJobs: 125, calmRounds: 4, max: 12, usualJob: shortJob, longestJob: 8 * time.Second, real: hasRunner}
 	case full:
-		return soakForm{stormJobs: 57, calmJobs: 14, calmRounds: 3, max: 4, longestJob: 8 * time.Second, real: hasRunner}
+		return soakForm{stormJobs: 3000, calmJobs: 14, calmRounds: 3, max: 4, usualJob: 2 * briefJob, longestJob: 30 * time.Second, real: hasRunner}
 	case kind == onProcess:
-		return soakForm{stormJobs: 16, calmJobs: 6, calmRounds: 2, max: 8, longestJob: time.Second, hurried: true}
+		return soakForm{stormJobs: 16, calmJobs: 6, calmRounds: 2, max: 8, usualJob: shortJob, longestJob: time.Second, hurried: true}
 	default:
-		return soakForm{stormJobs: 3, calmJobs: 1, calmRounds: 2, max: 3, longestJob: time.Second, hurried: true}
+		return soakForm{stormJobs: 3, calmJobs: 1, calmRounds: 2, max: 3, usualJob: shortJob, longestJob: time.Second, hurried: true}
 	}
 }
 
@@ -130,7 +132,9 @@ func newSoak(b *bed) *soak {
 	for _, service := range services {
 		l := &lane{bed: new(*b), service: service, front: newFront(b.t, b.Kind, service)}
 		l.config = service.pool(l.front.url)
-		l.Pool = l.config.Name
+		if l.Pool, l.config.Max = l.config.Name, s.form.max; l.config.Real {
+			l.config.Max = realMax
+		}
 		b.t.Cleanup(l.clear)
 		spoil(b.t, service.Inject)
 		s.lanes, pools = append(s.lanes, l), append(pools, l.config)
@@ -193,16 +197,15 @@ func (s *soak) calm() {
 // serve queues so many jobs for each pool, or as many as there is time for, and returns once all have ended.
 func (s *soak) serve(jobs int, limit time.Duration, eachTick func()) {
 	for _, l := range s.lanes {
-		if l.toQueue = jobs; l.config.Real {
-			l.toQueue = 1 + jobs/jobsPerRealJob
-		}
+		l.toQueue = jobs
 		defer l.service.lie(lies{})
 	}
 	deadline := time.Now().Add(limit)
 	for last, lastAt := s.ended, time.Now(); ; time.Sleep(tick) {
 		left := 0
 		for _, l := range s.lanes {
-			if time.Now().After(deadline) {
+			// The pool of real runners comes last, and gets jobs only while another has some.
+			if time.Now().After(deadline) || l.config.Real && left == 0 {
 				l.toQueue = 0
 			}
 			s.feed(l)
@@ -229,14 +232,14 @@ func (s *soak) feed(l *lane) {
 	before := len(l.open)
 	l.open = slices.DeleteFunc(l.open, func(job soakJob) bool { return job.fate().ended })
 	s.ended += before - len(l.open)
-	if len(l.open) > s.form.max/2 {
+	if len(l.open) > l.config.Max/2 {
 		l.burstAt = time.Now().Add(s.upTo(500 * time.Millisecond))
 	}
 	if time.Now().Before(l.burstAt) {
 		return
 	}
-	for range min(l.toQueue, 1+s.random.IntN(2*s.form.max)) {
-		duration := s.upTo(400 * time.Millisecond)
+	for range min(l.toQueue, 1+s.random.IntN(2*l.config.Max)) {
+		duration := s.upTo(s.form.usualJob)
 		if s.random.IntN(20) == 0 {
 			duration = s.upTo(s.form.longestJob)
 		}
