@@ -39,6 +39,21 @@ func TestAJobIsRecordedWithItsRunnerAndItsCost(t *testing.T) {
 	})
 }
 
+func TestAJobWhoseOutcomeDiedWithAManagerIsRecordedAsUnknown(t *testing.T) {
+	onDatabases(t, func(t *testing.T, db *source) {
+		s := newScene(t, db, fake.Config{})
+		s.start()
+		worked := runner.Runner{Ref: runner.Ref{Owner: runner.Owner{Pool: "linux"}, Name: "r"}, Adopted: true, Ended: true, WasBusy: true}
+		for range 2 { // The next Manager may find the runner too.
+			require.NoError(t, s.history.Finish(t.Context(), runner.Record{Runner: worked}))
+		}
+		jobs := jobsOf(t, s.history, JobQuery{Runner: "r"})
+		require.Len(t, jobs, 1)
+		assert.Equal(t, runner.ResultUnknown, jobs[0].Result)
+		assert.True(t, jobs[0].Incomplete)
+	})
+}
+
 func TestEachJobIsRecordedOnceWithItsTrueLengthAcrossKills(t *testing.T) {
 	for name, service := range map[string]fake.Config{
 		"deregister first": {}, "stop first": {Style: fake.StopFirst}, "bound": {BoundOnly: true},

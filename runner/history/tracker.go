@@ -160,6 +160,8 @@ func (t *tracker) finish(record *runner.Record, now time.Time) {
 	news := report{runner: r.Runner, time: at}
 	if o := record.Outcome; o != nil {
 		news.jobs = []sighting{{kind: jobEnded, time: at, job: tidy(o.Job), result: cmp.Or(o.Result, runner.ResultUnknown), diagnosis: record.Diagnosis}}
+	} else if record.WasBusy && !r.Reusable { // The service may have told only a Manager that was then killed.
+		news.jobs = []sighting{{kind: jobEnded, time: at, result: runner.ResultUnknown}}
 	}
 	t.writer.add(news)
 }

@@ -30,7 +30,8 @@ func (s *soak) leeway() footprint {
 }
 
 // measure returns the least of many readings, which leaves out calls under way and
-// garbage. It reads through several collections, and on until the result is enough.
+// garbage. It reads through several collections, and on until the result is enough,
+// since the history tracks a runner for minutes after it has gone.
 func (s *soak) measure(enough func(footprint) bool) footprint {
 	const collections = 4
 	spell := 8 * time.Second // A server takes a connection that was never used for idle after five.
@@ -39,7 +40,7 @@ func (s *soak) measure(enough func(footprint) bool) footprint {
 	}
 	defer s.keepAlive(true)
 	d, least := s.daemon, footprint{math.MaxInt, math.MaxInt, math.MaxInt}
-	for began, before := time.Now(), math.MaxInt; time.Since(began) < patience; time.Sleep(tick / 5) {
+	for began, before := time.Now(), math.MaxInt; time.Since(began) < stall; time.Sleep(tick / 5) {
 		s.keepAlive(false)
 		metrics := d.get("/metrics")
 		least.goroutines = min(least.goroutines, d.figure(metrics, "go_goroutines "))

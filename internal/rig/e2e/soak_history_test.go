@@ -41,7 +41,8 @@ func (s *soak) auditHistory() {
 			if i < 0 {
 				missing++
 				logLost := s.Kind == onKubernetes && truth.endedAt.Sub(truth.startedAt) < briefJob
-				assert.True(s.t, killed || logLost || l.config.Reusable && s.outlivedDaemon(truth), "the history lacks %+v", truth)
+				skipped := l.config.Reusable && s.outlivedDaemon(truth) && s.killedDaemon(truth.startedAt.Add(-historyLag), truth.endedAt.Add(historyLag))
+				assert.True(s.t, killed || logLost || skipped, "the history lacks %v", truth)
 				continue
 			}
 			job := recorded[i]
@@ -53,7 +54,7 @@ func (s *soak) auditHistory() {
 			if job.Incomplete {
 				if incomplete++; !killed && !s.outlivedDaemon(truth) {
 					brief++
-					assert.Less(s.t, truth.endedAt.Sub(truth.startedAt), briefJob, "one daemon could see all of %+v, but recorded %+v", truth, job)
+					assert.Less(s.t, truth.endedAt.Sub(truth.startedAt), briefJob, "one daemon could see all of %v, but recorded %+v", truth, job)
 				}
 			} else if !killed {
 				assert.WithinDuration(s.t, truth.startedAt, job.StartedAt, historyLag, "the start of the job on %s", job.Runner)
@@ -76,7 +77,9 @@ func (s *soak) auditHistory() {
 func (s *soak) outlivedDaemon(job fate) bool {
 	var record history.Runner
 	require.NoError(s.t, json.Unmarshal(s.daemon.get("/api/runners/"+job.runner), &record))
-	return slices.ContainsFunc(s.daemonKills, func(at time.Time) bool {
-		return at.After(record.CreatedAt.Add(-time.Second)) && at.Before(job.endedAt.Add(historyLag))
-	})
+	return s.killedDaemon(record.CreatedAt.Add(-time.Second), job.endedAt.Add(historyLag))
+}
+
+func (s *soak) killedDaemon(from, to time.Time) bool {
+	return slices.ContainsFunc(s.daemonKills, func(at time.Time) bool { return at.After(from) && at.Before(to) })
 }

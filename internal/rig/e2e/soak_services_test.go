@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -62,6 +63,10 @@ type fate struct {
 	// lost says that the job ended otherwise than in success, which each would reach if left alone.
 	ended, lost        bool
 	startedAt, endedAt time.Time
+}
+
+func (f fate) String() string {
+	return fmt.Sprintf("the job on %s from %s to %s", f.runner, f.startedAt.Format(time.StampMilli), f.endedAt.Format(time.StampMilli))
 }
 
 type soakGitHub struct {
