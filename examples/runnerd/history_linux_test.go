@@ -16,7 +16,9 @@ import (
 )
 
 func TestJobsRunOnAFullDiskAndAreRecordedOnceItIsFreed(t *testing.T) {
-	testbed.Docker(t) // For its root, in a mount namespace.
+	if testbed.Docker(t); os.Geteuid() != 0 { // The testbed gives root, in a mount namespace of its own.
+		t.Skip("needs root, to mount a small disk")
+	}
 	for _, fromTheStart := range []bool{true, false} {
 		t.Run("from the start: "+strconv.FormatBool(fromTheStart), func(t *testing.T) {
 			s := newSite(t, linuxPool)
