@@ -22,21 +22,17 @@ function showAdvice({ options, noJobs, since, max, startTime, hourlyPrice }, poo
     `${wait(startTime * nanosecond)}. A warm job finds a runner ready. Lower and further left is better.`);
 }
 
-// showScatter numbers the points from 1. Those that would cover each other are set side by side.
+// showScatter numbers the points from 1. Those that lie close together share a label.
 function showScatter(points, unit) {
   const element = byID("scatter");
   const across = valueAxis(Math.max(...points.map((p) => p.cost)), 0.001);
   const up = valueAxis(Math.max(...points.map((p) => p.wait)), 0.01);
   const { box, x, y, grid, tick } = plotOn(element, across, up, { left: 56, right: 28, top: 32, bottom: 42 });
-  const placed = [];
-  for (const point of points) {
-    const spot = { x: x(point.cost), y: y(point.wait) };
-    while (placed.some((other) => Math.hypot(other.x - spot.x, other.y - spot.y) < 18)) spot.x -= 4;
-    placed.push(spot);
-  }
+  const spots = points.map((point, i) => ({ x: x(point.cost), y: y(point.wait), name: i + 1 }));
+  const clusters = Map.groupBy(spots, (spot) => spots.find((other) => Math.hypot(other.x - spot.x, other.y - spot.y) < 14));
   show(element, svg("svg", { "aria-hidden": "true" },
     grid(wait), across.ticks.map((value) => tick(value, number(value, 3))),
     svg("text", { x: 10, y: 12 }, "mean wait"), svg("text", { x: box.right, y: box.bottom + 36, "text-anchor": "end" }, unit),
-    placed.map((spot, i) => svg("g", { class: "spot", transform: `translate(${spot.x} ${spot.y})` },
-      svg("circle", { r: 10 }), svg("text", { y: 4, "text-anchor": "middle" }, String(i + 1))))));
+    spots.map((spot) => svg("circle", { class: "spot", cx: spot.x, cy: spot.y, r: 6 })),
+    [...clusters].map(([first, all]) => svg("text", { class: "marker", x: first.x + 10, y: first.y - 6 }, all.map(({ name }) => name).join(", ")))));
 }
