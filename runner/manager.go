@@ -159,7 +159,7 @@ func (m *Manager) lead(ctx context.Context) (drained bool) {
 	defer cancel()
 
 	m.mu.Lock()
-	m.pools, m.parked, m.problem = append(m.pools, m.parked...), nil, nil
+	m.problem = nil
 	m.setMode(ModeActive)
 	m.unlock()
 
@@ -198,6 +198,9 @@ func (m *Manager) setMode(mode Mode) {
 	m.mode = mode
 	if mode == ModeStandby {
 		m.ending = endingNone
+	}
+	if mode == ModeActive {
+		m.pools, m.parked = append(m.pools, m.parked...), nil
 	}
 	m.direct()
 	m.dropRemoved()

@@ -76,6 +76,21 @@ func TestAPoolThatWasRemovedWithoutTheLeadIsDrainedOnceItIsHad(t *testing.T) {
 	})
 }
 
+func TestAnActiveManagerShowsThePoolsThatItHasYetToDrain(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		slow := s.pool("slow") // Its provider delays the start of the term.
+		slow.Provider = deafObserver{s.provider, s.Context().Done()}
+		var err error
+		s.manager, err = runner.NewManager(runner.Config{Name: "acme", Pools: []runner.Pool{slow, s.pool("linux")}})
+		require.NoError(s, err)
+		require.NoError(s, s.manager.RemovePool(s.Context(), "linux"))
+		go func() { assert.NoError(s, s.manager.Run(s.Context())) }()
+		s.pass(time.Millisecond)
+		require.Equal(s, runner.ModeActive, s.manager.Status().Mode)
+		assert.Equal(s, runner.ModeDraining, s.status("linux").Mode)
+	})
+}
+
 func TestRemovePoolJustAfterRunWasStartedWaitsForTheDrain(t *testing.T) {
 	inScene(t, fake.Config{}, func(s *scene) {
 		pool := s.pool("linux")
