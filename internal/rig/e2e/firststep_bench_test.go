@@ -83,7 +83,9 @@ func (r race) compare(b *testing.B, jobs int, warm bool) {
 		ours, floor = append(ours, r.managed(b, jobs, warm)), append(floor, r.byHand(b, jobs, warm))
 	}
 	b.Logf("runnerkit %v, floor %v", ours, floor)
-	median := func(all []time.Duration) float64 { return slices.Sorted(slices.Values(all))[len(all)/2].Seconds() * 1e3 }
+	median := func(all []time.Duration) float64 {
+		return slices.Sorted(slices.Values(all))[len(all)/2].Seconds() * 1e3
+	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(ours), "ms")
 	b.ReportMetric(median(floor), "floor-ms")

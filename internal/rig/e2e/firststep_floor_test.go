@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -45,7 +46,8 @@ func newHandRunner(t testing.TB, place *bed) handRunner {
 		return handPod{place.namespace, testbed.Name("hand"), place.Image}
 	}
 	cmd := exec.Command("./run.sh")
-	cmd.Dir = t.TempDir()
+	// Linux shares the processors out by session, and each of the backend's runners has its own.
+	cmd.Dir, cmd.SysProcAttr = t.TempDir(), &syscall.SysProcAttr{Setsid: true}
 	require.NoError(t, os.CopyFS(cmd.Dir, os.DirFS(testbed.Runner(t))))
 	return handProcess{cmd}
 }
