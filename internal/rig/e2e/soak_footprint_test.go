@@ -5,7 +5,12 @@ package e2e
 import (
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
+	"strings"
 	"time"
+
+	"github.com/stretchr/testify/require"
 )
 
 // footprint is what the daemon holds on to.
@@ -44,7 +49,7 @@ func (s *soak) measure(enough func(footprint) bool) footprint {
 		s.keepAlive(false)
 		metrics := d.get("/metrics")
 		least.goroutines = min(least.goroutines, d.figure(metrics, "go_goroutines "))
-		least.files = min(least.files, d.figure(metrics, "process_open_fds "))
+		least.files = min(least.files, s.openFiles())
 		least.heap = min(least.heap, d.figure(metrics, "go_memstats_heap_alloc_bytes "))
 		collected := d.figure(metrics, "go_gc_duration_seconds_count ")
 		before = min(before, collected)
@@ -53,6 +58,24 @@ func (s *soak) measure(enough func(footprint) bool) footprint {
 		}
 	}
 	return least
+}
+
+// openFiles leaves out the process backend's stock of copies of an install, which grows with the bursts, up to its limit.
+func (s *soak) openFiles() (files int) {
+	const fullStock = 8 * 48
+	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", s.daemon.cmd.Process.Pid))
+	require.NoError(s.t, err)
+	require.NotEmpty(s.t, descriptors)
+	stock := 0
+	for _, descriptor := range descriptors {
+		if path, err := os.Readlink(descriptor); strings.Contains(path, "/runners/#") {
+			stock++
+		} else if err == nil {
+			files++
+		}
+	}
+	require.LessOrEqual(s.t, stock, fullStock)
+	return files
 }
 
 // keepAlive, when off, closes the idle connections, which a transport may keep in any number up to its limit.
