@@ -16,7 +16,7 @@ import (
 )
 
 func (p *platform) routes() http.Handler {
-	mux, board := http.NewServeMux(), dashboard.New(p.manager)
+	mux, board := http.NewServeMux(), dashboard.NewWith(p.manager, dashboard.Config{History: p.history})
 	mux.Handle("POST /tenants", p.guard(answer(p.onboard)))
 	mux.Handle("DELETE /tenants/{id}", p.guard(answer(p.offboard)))
 	mux.Handle("GET /tenants/{id}/bills/{month}", p.guard(answer(p.bill)))

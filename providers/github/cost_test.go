@@ -73,8 +73,8 @@ func TestCostsOfAnHourWithAHundredJobs(t *testing.T) {
 		interval         time.Duration
 		// quota is what the calls take out of the hourly REST limit.
 		idleCalls, calls, quota int
-		// chance is how much more that can be. A poll that meets a runner's start sees its
-		// job before or after, and so does or does not spend a call on the change.
+		// chance is how much more that can be. Calls at one instant come in any order,
+		// so a poll may see a change now or next time, and only a change spends quota.
 		chance int
 	}{
 		"ScaleSet":              {idleCalls: 314, calls: 1052, quota: 1},
