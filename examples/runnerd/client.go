@@ -10,18 +10,14 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/registration"
-	"github.com/runnerkit/runnerkit/runner"
 )
-
-const callTimeout = 15 * time.Second
 
 // client calls a running daemon.
 type client struct{ address, tokenFile string }
@@ -84,7 +80,7 @@ func (c *client) open(ctx context.Context, method, path string, body []byte) (*h
 		return resp, nil
 	}
 	defer resp.Body.Close()
-	var refused refusal
+	var refused api.Refusal
 	if json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&refused) != nil || refused.Error == "" {
 		return nil, fmt.Errorf("%s answers %s: check that --addr is runnerd's listen address", base.Host, resp.Status)
 	}
@@ -93,7 +89,7 @@ func (c *client) open(ctx context.Context, method, path string, body []byte) (*h
 
 // call decodes a successful answer as a T.
 func call[T any](ctx context.Context, c *client, method, path string) (answer T, code int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, api.CallTimeout)
 	defer cancel()
 	resp, err := c.open(ctx, method, path, nil)
 	if err != nil {
@@ -106,8 +102,8 @@ func call[T any](ctx context.Context, c *client, method, path string) (answer T,
 	return answer, resp.StatusCode, nil
 }
 
-func (c *client) status(ctx context.Context) (daemonStatus, error) {
-	status, _, err := call[daemonStatus](ctx, c, http.MethodGet, "/api/status")
+func (c *client) status(ctx context.Context) (api.Status, error) {
+	status, _, err := call[api.Status](ctx, c, http.MethodGet, "/api/status")
 	return status, err
 }
 
@@ -128,28 +124,7 @@ func poolCommand(name, short string) (*cobra.Command, *client) {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		status, _ := c.status(cmd.Context())
-		return poolNames(status.Status), cobra.ShellCompDirectiveNoFileComp
+		return api.PoolNames(status.Status), cobra.ShellCompDirectiveNoFileComp
 	}
 	return cmd, c
-}
-
-func poolNames(status runner.Status) (names []string) {
-	for _, pool := range status.Pools {
-		names = append(names, pool.Name)
-	}
-	return names
-}
-
-// findRunner returns the name of the named runner's pool, and the runner, or nil if there is none.
-func findRunner(status runner.Status, name string) (pool string, found *runner.RunnerStatus) {
-	for _, p := range status.Pools {
-		if i := slices.IndexFunc(p.Runners, func(r runner.RunnerStatus) bool { return r.Name == name }); i >= 0 {
-			return p.Name, &p.Runners[i]
-		}
-	}
-	return "", nil
-}
-
-func noSuchPool(status runner.Status, name string) error {
-	return fmt.Errorf("there is no pool %q: the daemon has %s", name, cmp.Or(strings.Join(poolNames(status), ", "), "none"))
 }

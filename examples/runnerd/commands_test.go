@@ -39,7 +39,7 @@ func TestWhyExplainsAPoolWhoseRunnersFail(t *testing.T) {
 	assert.Contains(t, s.ask(1, "why", "linx"), `no pool "linx": the daemon has linux`)
 
 	var status struct{ Pools []map[string]json.RawMessage }
-	require.NoError(t, json.Unmarshal(request(d.servers[0], "GET", "http://localhost/api/status", "").Body.Bytes(), &status))
+	require.NoError(t, json.Unmarshal(request(d.server.Main, "GET", "http://localhost/api/status", "").Body.Bytes(), &status))
 	for _, field := range []string{"name", "health", "reason", "waiting", "desired", "runners", "failures"} {
 		assert.Contains(t, status.Pools[0], field)
 	}
@@ -77,7 +77,7 @@ func TestReloadReturnsTheMistakes(t *testing.T) {
 	d := s.start()
 	s.configure(linuxPool + "\nlookInterval: 1s")
 	assert.Contains(t, s.ask(1, "reload"), "lookInterval: cannot change in a reload")
-	assert.Contains(t, request(d.servers[0], "GET", "/metrics", "").Body.String(), "runnerd_reload_failed 1")
+	assert.Contains(t, request(d.server.Main, "GET", "/metrics", "").Body.String(), "runnerd_reload_failed 1")
 	s.configure(linuxPool + scalrPool)
 	assert.Contains(t, s.ask(0, "reload"), "with 2 pools")
 }
@@ -125,7 +125,7 @@ func TestDrainOfARunnerSparesItsJobAndAbortKillsIt(t *testing.T) {
 	assert.Contains(t, out.String(), name+" is gone")
 	assert.Equal(t, runner.CauseAborted, tools().Failures[0].Cause)
 	assert.Contains(t, s.ask(1, "abort", "tools"), `no runner "tools"`)
-	assert.Contains(t, request(d.servers[0], "GET", "/metrics", "").Body.String(), "runnerd_log_lines_dropped_total 0")
+	assert.Contains(t, request(d.server.Main, "GET", "/metrics", "").Body.String(), "runnerd_log_lines_dropped_total 0")
 }
 
 func TestWhyShowsAStallObstaclesAndRepeats(t *testing.T) {

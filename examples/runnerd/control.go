@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -21,7 +22,7 @@ interrupted.`
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// If there is no status, the drain of the pool says why.
 		status, _ := c.status(cmd.Context())
-		if _, r := findRunner(status.Status, args[0]); r != nil {
+		if _, r := api.FindRunner(status.Status, args[0]); r != nil {
 			return orderRunner(cmd, c, args[0], "drain", !*noWait)
 		}
 		said := ""
@@ -70,7 +71,7 @@ func reloadCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "reload", Short: "Have the daemon read its config file again, as SIGHUP does", Args: cobra.NoArgs}
 	c := newClient(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		status, _, err := call[daemonStatus](cmd.Context(), c, http.MethodPost, "/api/reload")
+		status, _, err := call[api.Status](cmd.Context(), c, http.MethodPost, "/api/reload")
 		if err != nil {
 			return err
 		}

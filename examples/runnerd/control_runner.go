@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/internal/timers"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -49,7 +50,7 @@ func orderRunner(cmd *cobra.Command, c *client, name, action string, wait bool) 
 		if err != nil {
 			return err
 		}
-		_, r := findRunner(status.Status, name)
+		_, r := api.FindRunner(status.Status, name)
 		switch {
 		case status.Mode != runner.ModeActive && status.Mode != runner.ModeDraining:
 			return fmt.Errorf("the daemon is now %s: ask the one that has the lead whether %s is gone", describeMode(status.Mode), name)

@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/server"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -72,7 +73,7 @@ func runDemo(ctx context.Context, out io.Writer, listen string) error {
 
 Ctrl-C ends the demo.
 
-`, d.servers[0].listener.Addr())
+`, d.server.Main.Addr())
 
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
@@ -88,13 +89,13 @@ Ctrl-C ends the demo.
 	helpers.Go(func() {
 		<-began // The history is opened before the Manager runs.
 		unsubscribe()
-		if h := d.setup.Load().Recorder.Load(); h != nil {
+		if h := d.fleet.Setup().Recorder.Load(); h != nil {
 			inventWeek(ctx, h)
 		}
 	})
 	helpers.Go(func() { services.queueJobs(ctx) })
 	err = d.run(ctx)
-	return errors.Join(err, killRunners(d.setup.Load().Manager))
+	return errors.Join(err, killRunners(d.fleet.Setup().Manager))
 }
 
 // killRunners leaves the registrations to end with the fakes. A Manager would wait
@@ -125,7 +126,7 @@ func demoFile(dir, listen string, s *services) (*config.File, error) {
 		return nil, err
 	}
 	text := strings.NewReplacer(
-		"$LISTEN", strconv.Quote(listen), "$PUBLIC", strconv.FormatBool(!isLoopback(listen)), "$PROGRAM", strconv.Quote(program),
+		"$LISTEN", strconv.Quote(listen), "$PUBLIC", strconv.FormatBool(!server.IsLoopback(listen)), "$PROGRAM", strconv.Quote(program),
 		"$GITHUB", s.urls.GitHub, "$TERRAFORM", s.urls.Terraform, "$SCALR", s.urls.Scalr,
 	).Replace(demoConfig)
 	return config.Parse(filepath.Join(dir, "demo.yaml"), []byte(text))

@@ -18,6 +18,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/registration/mtls"
 	"github.com/runnerkit/runnerkit/runner"
@@ -42,7 +43,7 @@ func jobCommand(name, short string) (*cobra.Command, *client) {
 func execCommand() *cobra.Command {
 	cmd, c := jobCommand("exec", "Run a command on a fresh runner of a direct pool")
 	variables := cmd.Flags().StringArrayP("env", "e", nil, "a variable for the command, as `NAME=VALUE`")
-	request, flags := commandRequest{Env: map[string]string{}}, cmd.Flags()
+	request, flags := api.CommandRequest{Env: map[string]string{}}, cmd.Flags()
 	flags.StringVar(&request.Image, "image", "", "an image that the pool allows, in place of its own")
 	flags.Func("cpu", "the `cores` for the command, up to the pool's maxCpu", func(text string) error {
 		return (*config.Cores)(&request.CPU).UnmarshalText([]byte(text))
@@ -71,7 +72,7 @@ func execCommand() *cobra.Command {
 		}
 		job, err := c.submit(cmd.Context(), poolPath(args[0], "commands"), request)
 		if err != nil {
-			return failJob(cmd, endFrame(-1, err).End)
+			return failJob(cmd, api.EndFrame(-1, err).End)
 		}
 		defer job.Close()
 		for {
@@ -88,7 +89,7 @@ func execCommand() *cobra.Command {
 }
 
 // failJob explains an ending that is no success, and returns its exit status.
-func failJob(cmd *cobra.Command, end *ending) error {
+func failJob(cmd *cobra.Command, end *api.Ending) error {
 	if end.Error == "" {
 		return nil
 	}
@@ -115,9 +116,9 @@ func leaseCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		job, err := c.submit(ctx, poolPath(args[0], "leases"), leaseRequest{Key: *key})
+		job, err := c.submit(ctx, poolPath(args[0], "leases"), api.LeaseRequest{Key: *key})
 		if err != nil {
-			return failJob(cmd, endFrame(-1, err).End)
+			return failJob(cmd, api.EndFrame(-1, err).End)
 		}
 		defer job.Close()
 		first := job.next()
@@ -126,7 +127,7 @@ func leaseCommand() *cobra.Command {
 		}
 		held, lose := context.WithCancel(ctx)
 		defer lose()
-		ended := make(chan *ending, 1)
+		ended := make(chan *api.Ending, 1)
 		go func() { ended <- job.next().End; lose() }()
 
 		err = useLease(held, cmd, first.Grant, args[1:])
@@ -138,16 +139,16 @@ func leaseCommand() *cobra.Command {
 			// The runner may still be at work, so it is interrupted, and not released.
 			return exitStatus(max(exit.ExitCode(), 1))
 		case err != nil:
-			return failJob(cmd, endFrame(-1, err).End)
+			return failJob(cmd, api.EndFrame(-1, err).End)
 		}
 		_, _, err = call[struct{}](ctx, c, http.MethodDelete, "/api/leases/"+url.PathEscape(first.Grant.Runner))
-		return failJob(cmd, endFrame(-1, err).End)
+		return failJob(cmd, api.EndFrame(-1, err).End)
 	}
 	return cmd
 }
 
 // useLease runs args with the runner's address and the caller's credentials.
-func useLease(ctx context.Context, cmd *cobra.Command, g *grant, args []string) error {
+func useLease(ctx context.Context, cmd *cobra.Command, g *api.Grant, args []string) error {
 	dir, err := os.MkdirTemp("", "runnerd-lease")
 	if err != nil {
 		return err
@@ -186,10 +187,10 @@ func (c *client) submit(ctx context.Context, path string, request any) (*remoteJ
 }
 
 // next turns a broken connection into an ending. It skips frames of unknown kinds.
-func (j *remoteJob) next() (f frame) {
+func (j *remoteJob) next() (f api.Frame) {
 	for f.Output == nil && f.Grant == nil && f.End == nil {
 		if err := j.frames.Decode(&f); err != nil {
-			return endFrame(-1, fmt.Errorf("the connection to the daemon has ended: %w", err))
+			return api.EndFrame(-1, fmt.Errorf("the connection to the daemon has ended: %w", err))
 		}
 	}
 	return f

@@ -43,8 +43,8 @@ func TestExecGivesACommandsOutputAndStatus(t *testing.T) {
 	assert.Regexp(t, `(?s)^oops\n.*exit code 7`, s.ask(7, "exec", "tools", "--", "sh", "-c", "echo oops; exit 7"))
 	assert.Contains(t, s.ask(125, "exec", "tools", "--", "/no/such/program"), "bad_command")
 	assert.Contains(t, s.ask(125, "exec", "linux", "--", "true"), "does not have the direct provider")
-	for body, want := range map[string]int{`{"argv": []}`: 400, strings.Repeat(" ", maxRequestBytes+1): 413} {
-		assert.Equal(t, want, request(d.servers[0], "POST", "/api/pools/tools/commands", body, "Authorization", "Bearer "+apiToken).Code)
+	for body, want := range map[string]int{`{"argv": []}`: 400, strings.Repeat(" ", 1<<20+1): 413} {
+		assert.Equal(t, want, request(d.server.Main, "POST", "/api/pools/tools/commands", body, "Authorization", "Bearer "+apiToken).Code)
 	}
 
 	ctx, leave := context.WithCancel(t.Context())

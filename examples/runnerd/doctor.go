@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/fleet"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -55,7 +56,7 @@ The exit status is 1 on a fault.`,
 		r := &report{out: cmd.OutOrStdout()}
 		r.add(checkFile(ctx, setup)...)
 		var examining sync.WaitGroup
-		examining.Go(func() { r.add(checkLeftovers(ctx, setup)...) })
+		examining.Go(func() { r.add(fleet.CheckLeftovers(ctx, setup)...) })
 		for _, pool := range pools {
 			pool.StartTimeout = cmp.Or(*startTimeout, pool.StartTimeout)
 			examining.Go(func() { examine(ctx, r, setup, pool, !*noTrial) })
@@ -151,7 +152,7 @@ func (r *report) add(checks ...runner.Check) {
 		}
 		fmt.Fprintln(r.out, mark, oneLine(strings.TrimPrefix(check.Pool+": "+check.Name, ": ")))
 		if check.Problem != nil {
-			printDiagnosis(r.out, diagnosisWithKeys(check.Problem))
+			printDiagnosis(r.out, config.DiagnosisWithKeys(check.Problem))
 		}
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/internal/rig/postgres"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/history"
@@ -23,7 +25,7 @@ import (
 
 const pricedPool = linuxPool + "\n    hourlyPrice: 3600\n    metadata: {team: =red}"
 
-func (s *site) jobs(args ...string) (list jobList) {
+func (s *site) jobs(args ...string) (list api.JobList) {
 	require.NoError(s.t, json.Unmarshal([]byte(s.ask(0, "jobs", append(args, "--json")...)), &list))
 	return list
 }
@@ -64,7 +66,7 @@ func TestAJobIsToldOfFromItsWaitToItsCost(t *testing.T) {
 			assert.Empty(t, s.jobs("--pool", "other").Jobs)
 			assert.Empty(t, s.jobs("--until", "2020-01-01").Jobs)
 
-			var usage usageReport
+			var usage api.UsageReport
 			require.NoError(t, json.Unmarshal([]byte(s.ask(0, "usage", "--by", "pool", "--json")), &usage))
 			require.Len(t, usage.Rows, 1)
 			assert.Equal(t, 1, usage.Rows[0].Jobs)
@@ -188,7 +190,7 @@ func TestJobsRunThoughTheHistorysTablesAreDamaged(t *testing.T) {
 	s := newSite(t, linuxPool)
 	path := filepath.Join(s.dir, "state", "history.db")
 	require.NoError(t, os.Mkdir(filepath.Dir(path), 0o700))
-	db, err := openSQLite(path)
+	db, err := sql.Open("sqlite", path)
 	require.NoError(t, err)
 	h, err := history.New(db, history.Config{Name: "acme"})
 	require.NoError(t, err)

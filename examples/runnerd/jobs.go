@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/runner/history"
 )
 
@@ -45,8 +46,8 @@ func jobsCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *client) jobs(ctx context.Context, form url.Values) (jobList, error) {
-	list, _, err := call[jobList](ctx, c, http.MethodGet, "/api/jobs?"+form.Encode())
+func (c *client) jobs(ctx context.Context, form url.Values) (api.JobList, error) {
+	list, _, err := call[api.JobList](ctx, c, http.MethodGet, "/api/jobs?"+form.Encode())
 	return list, err
 }
 

@@ -7,12 +7,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/runnerkit/runnerkit/runner"
 )
 
 func logsCommand() *cobra.Command {
@@ -47,47 +44,4 @@ Of a runner that failed and is gone, it shows the last lines that were kept.`
 		}
 	}
 	return cmd
-}
-
-func (d *daemon) serveLog(w http.ResponseWriter, r *http.Request) {
-	name, query := r.PathValue("runner"), r.URL.Query()
-	tail, err := strconv.ParseUint("0"+query.Get("tail"), 10, 31)
-	if err != nil {
-		respond(w, http.StatusBadRequest, refusal{"tail is not a number of lines"})
-		return
-	}
-	follow, _ := strconv.ParseBool(query.Get("follow")) // Absent means false.
-	log, err := d.manager.RunnerLog(r.Context(), name, runner.LogOptions{Tail: int(tail), Follow: follow})
-	if errors.Is(err, runner.ErrNotFound) {
-		if log = keptTail(d.manager.Status(), name, int(tail)); log == nil {
-			respond(w, http.StatusNotFound, refusal{fmt.Sprintf("runner %q has no log, or is gone: runnerd status --json lists the runners", name)})
-			return
-		}
-	} else if err != nil {
-		d.refuse(w, r, err)
-		return
-	}
-	defer log.Close()
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	out := streamWriter{w}
-	_, _ = out.Write(nil) // The caller hears at once, though a followed runner may be silent.
-	if _, err := io.Copy(out, log); err != nil {
-		panic(http.ErrAbortHandler) // Only a broken stream tells the caller that there was more.
-	}
-	out.extend()
-}
-
-// keptTail returns the last lines of a runner that failed, or nil.
-func keptTail(status runner.Status, name string, tail int) io.ReadCloser {
-	for _, pool := range status.Pools {
-		for _, failure := range pool.Failures {
-			if lines := failure.LogTail; failure.Runner == name && len(lines) > 0 {
-				if tail > 0 {
-					lines = lines[max(0, len(lines)-tail):]
-				}
-				return io.NopCloser(strings.NewReader(strings.Join(lines, "\n") + "\n"))
-			}
-		}
-	}
-	return nil
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
+
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 )
 
 func main() {
@@ -37,7 +39,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:     "runnerd",
 		Short:   "Run pools of self-hosted runners, and say why a job is waiting",
-		Version: version(),
+		Version: api.Version(),
 
 		SilenceErrors: true,
 		SilenceUsage:  true,

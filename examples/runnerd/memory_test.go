@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/providers/github/githubtest"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -29,12 +30,12 @@ func stopDaemon(t *testing.T, cmd *exec.Cmd) {
 }
 
 // awaitStatus returns the first status of which done approves.
-func (s *site) awaitStatus(done func(daemonStatus) bool) (status daemonStatus) {
+func (s *site) awaitStatus(done func(api.Status) bool) (status api.Status) {
 	s.t.Helper()
 	eventually(s.t, func(t *assert.CollectT) {
 		out, exit := begin(s.t.Context(), s.to("status", "--json")...)
 		require.Zero(t, <-exit, "%s", out)
-		status = daemonStatus{}
+		status = api.Status{}
 		require.NoError(t, json.Unmarshal([]byte(out.String()), &status))
 		assert.True(t, done(status), "%s", out)
 	})
@@ -43,7 +44,7 @@ func (s *site) awaitStatus(done func(daemonStatus) bool) (status daemonStatus) {
 
 func (s *site) awaitIdle(pool string) (name string) {
 	s.t.Helper()
-	return s.awaitStatus(func(s daemonStatus) bool { return s.Pool(pool).Count(runner.StateIdle) == 1 }).Pool(pool).Runners[0].Name
+	return s.awaitStatus(func(s api.Status) bool { return s.Pool(pool).Count(runner.StateIdle) == 1 }).Pool(pool).Runners[0].Name
 }
 
 func (s *site) stateFile() string {
@@ -65,10 +66,10 @@ func TestAPoolDroppedWhileTheDaemonWasDownIsDrained(t *testing.T) {
 
 	s.configure(" []")
 	s.start()
-	s.awaitStatus(func(s daemonStatus) bool { return len(s.Pools) == 1 && s.Pool("linux").Mode == runner.ModeDraining })
+	s.awaitStatus(func(s api.Status) bool { return len(s.Pools) == 1 && s.Pool("linux").Mode == runner.ModeDraining })
 	assert.Contains(t, s.ask(1, "resume", "linux"), "has left the config")
 	s.github.Finish(job)
-	s.awaitStatus(func(s daemonStatus) bool { return len(s.Pools) == 0 })
+	s.awaitStatus(func(s api.Status) bool { return len(s.Pools) == 0 })
 	assert.Equal(t, "success", s.github.Job(job).Conclusion)
 	s.assertClean()
 	eventually(t, func(t *assert.CollectT) {
@@ -92,13 +93,13 @@ func TestAMovedPoolServesItsNewPlaceAndCleansItsOldOne(t *testing.T) {
 
 			s.configure(moved)
 			s.start()
-			status := s.awaitStatus(func(s daemonStatus) bool { return len(s.Leftovers) == 1 })
+			status := s.awaitStatus(func(s api.Status) bool { return len(s.Leftovers) == 1 })
 			assert.Len(t, status.Leftovers[0].Runners, 1, "the idle one went with the old settings")
 			s.github.Queue(githubtest.Job{Labels: []string{map[string]string{"provider": "provider", "backend": "linux"}[name]}, Repository: "acme/app"})
 			awaitGitHub(t, s.github, func(r githubtest.Record) bool { return r.Done == 1 && r.Running == 1 })
 
 			s.github.Finish(job)
-			s.awaitStatus(func(s daemonStatus) bool { return len(s.Leftovers) == 0 })
+			s.awaitStatus(func(s api.Status) bool { return len(s.Leftovers) == 0 })
 			s.ask(0, "drain", "linux")
 			assert.Equal(t, "success", s.github.Job(job).Conclusion)
 			s.assertClean()
@@ -123,7 +124,7 @@ func TestWhatCannotBeDrainedIsNamedWithTheCommandThatClearsIt(t *testing.T) {
 			s.configure(infraPool)
 			assert.Contains(t, expect(t, 0, "doctor", "--no-trial", "--config", s.path), "runnerd clear linux")
 			s.start()
-			s.awaitStatus(func(s daemonStatus) bool { return len(s.Leftovers) == 1 })
+			s.awaitStatus(func(s api.Status) bool { return len(s.Leftovers) == 1 })
 			assert.Contains(t, s.ask(0, "status"), "runnerd clear linux")
 			assert.DirExists(t, filepath.Join(s.dir, "runners", left))
 
@@ -138,7 +139,7 @@ func TestWhatCannotBeDrainedIsNamedWithTheCommandThatClearsIt(t *testing.T) {
 func TestPausesComeFromTheFileOrOutliveARestart(t *testing.T) {
 	s := newSite(t, linuxPool+infraPool+warm+"\n    paused: true")
 	first, _ := s.spawnDaemon()
-	s.awaitStatus(func(s daemonStatus) bool { return s.Pool("infra").Mode == runner.ModePaused })
+	s.awaitStatus(func(s api.Status) bool { return s.Pool("infra").Mode == runner.ModePaused })
 	assert.Contains(t, s.ask(1, "resume", "infra"), "as the config says")
 	s.ask(0, "pause", "linux")
 	stopDaemon(t, first)
@@ -148,7 +149,7 @@ func TestPausesComeFromTheFileOrOutliveARestart(t *testing.T) {
 	s.configure(linuxPool + infraPool + warm)
 	s.ask(0, "reload")
 	s.awaitIdle("infra")
-	s.awaitStatus(func(s daemonStatus) bool { return s.Pool("linux").Mode == runner.ModePaused })
+	s.awaitStatus(func(s api.Status) bool { return s.Pool("linux").Mode == runner.ModePaused })
 	assert.Contains(t, s.ask(0, "resume", "linux"), "linux is active")
 	s.ask(0, "drain", "infra")
 }
@@ -158,7 +159,7 @@ func TestAStateDirectoryThatCannotBeWrittenCostsAWarning(t *testing.T) {
 	s.writeFile("state", "a file is in the way")
 	_, log := s.spawnDaemon()
 	log.await(t, "running without a state directory")
-	s.awaitStatus(func(s daemonStatus) bool { return s.Mode == runner.ModeActive })
+	s.awaitStatus(func(s api.Status) bool { return s.Mode == runner.ModeActive })
 	s.ask(0, "pause", "linux")
 }
 
@@ -175,15 +176,15 @@ func TestAWatchedFileIsAppliedWhenItsLinkIsSwapped(t *testing.T) {
 	swap("1", linuxPool)
 	s.spawnDaemon("--watch")
 	swap("2", linuxPool+"\n    spaer: 1")
-	s.awaitStatus(func(s daemonStatus) bool { return s.Reload != nil && len(s.Reload.Errors) > 0 })
+	s.awaitStatus(func(s api.Status) bool { return s.Reload != nil && len(s.Reload.Errors) > 0 })
 	swap("3", linuxPool+infraPool)
-	s.awaitStatus(func(s daemonStatus) bool { return len(s.Pools) == 2 && len(s.Reload.Errors) == 0 })
+	s.awaitStatus(func(s api.Status) bool { return len(s.Pools) == 2 && len(s.Reload.Errors) == 0 })
 }
 
 func TestANewLeaderServesTheFileAndThePauses(t *testing.T) {
 	s := newSite(t, linuxPool+scalrPool+withElector)
 	leader, _ := s.spawnDaemon()
-	s.awaitStatus(func(s daemonStatus) bool { return s.Mode == runner.ModeActive })
+	s.awaitStatus(func(s api.Status) bool { return s.Mode == runner.ModeActive })
 	standby := s.start()
 	s.configure(linuxPool + infraPool + warm + withElector)
 	s.ask(0, "reload")
@@ -193,7 +194,7 @@ func TestANewLeaderServesTheFileAndThePauses(t *testing.T) {
 
 	assert.Equal(t, agent, s.awaitIdle("infra"))
 	assert.Equal(t, runner.ModePaused, standby.manager.Status().Pool("linux").Mode)
-	s.awaitStatus(func(s daemonStatus) bool { return len(s.Pools) == 2 })
+	s.awaitStatus(func(s api.Status) bool { return len(s.Pools) == 2 })
 	s.ask(0, "drain", "infra")
 }
 
@@ -201,9 +202,9 @@ func TestAStandbyGivesTheLeadersAnswerOrSaysThatItCannot(t *testing.T) {
 	hooked := strings.Replace(infraPool, "tokenFile:", "webhook: {secretFile: api-token}, tokenFile:", 1)
 	s := newSite(t, linuxPool+hooked+directPools+withToken+withElector+"\nwebhookListen: 127.0.0.1:0")
 	leader := s.start()
-	s.awaitStatus(func(s daemonStatus) bool { return s.Mode == runner.ModeActive })
+	s.awaitStatus(func(s api.Status) bool { return s.Mode == runner.ModeActive })
 	standby := s.start()
-	assert.Equal(t, "standby\n", request(standby.servers[0], "GET", "/readyz", "").Body.String())
+	assert.Equal(t, "standby\n", request(standby.server.Main, "GET", "/readyz", "").Body.String())
 
 	job := s.holdJob()
 	eventually(t, func(t *assert.CollectT) { assert.Contains(t, s.ask(0, "why", "linux"), "1 busy") })
@@ -213,13 +214,13 @@ func TestAStandbyGivesTheLeadersAnswerOrSaysThatItCannot(t *testing.T) {
 	assert.Equal(t, runner.ModePaused, leader.manager.Status().Pool("infra").Mode)
 	for i, probe := range [][2]string{{"GET", "/"}, {"POST", "/webhooks/infra"}} {
 		ask := func(d *daemon) int {
-			return request(d.servers[i], probe[0], probe[1], "{}", "Authorization", "Bearer "+apiToken).Code
+			return request([]http.Handler{d.server.Main, d.server.Webhooks}[i], probe[0], probe[1], "{}", "Authorization", "Bearer "+apiToken).Code
 		}
 		assert.Equal(t, ask(leader), ask(standby), probe)
 	}
-	assert.Equal(t, http.StatusUnauthorized, request(standby.servers[0], "GET", "/api/status", "").Code)
+	assert.Equal(t, http.StatusUnauthorized, request(standby.server.Main, "GET", "/api/status", "").Code)
 
-	leader.servers[0].close()
+	leader.server.Main.Close()
 	assert.Contains(t, s.ask(1, "status"), "on standby, and cannot reach the leader")
 }
 
@@ -227,7 +228,7 @@ func TestLogsShowsAndFollowsARunnerAndStatusChecksForFailingPools(t *testing.T) 
 	s := newSite(t, linuxPool)
 	s.start()
 	job := s.holdJob()
-	name := s.awaitStatus(func(s daemonStatus) bool { return len(s.Pool("linux").Runners) == 1 }).Pool("linux").Runners[0].Name
+	name := s.awaitStatus(func(s api.Status) bool { return len(s.Pool("linux").Runners) == 1 }).Pool("linux").Runners[0].Name
 	followed, status := begin(t.Context(), s.to("logs", name, "--follow")...)
 	followed.await(t, "Running job")
 	assert.Equal(t, 1, strings.Count(s.ask(0, "logs", name, "--tail", "1"), "\n"))
@@ -239,13 +240,13 @@ func TestLogsShowsAndFollowsARunnerAndStatusChecksForFailingPools(t *testing.T) 
 
 	s.configure(linuxPool + strings.Replace(infraPool, "[$SELF, stand-in, terraform]", "[sh, -c, 'echo last words; exit 3']", 1) + warm)
 	s.ask(0, "reload")
-	failing := s.awaitStatus(func(s daemonStatus) bool { return s.Pool("infra").Health == runner.HealthFailing })
+	failing := s.awaitStatus(func(s api.Status) bool { return s.Pool("infra").Health == runner.HealthFailing })
 	s.ask(1, "status", "--check")
 	assert.Contains(t, s.ask(0, "logs", failing.Pool("infra").Failures[0].Runner), "last words")
 }
 
 func TestTheAlertsNameMetricsThatTheDaemonServes(t *testing.T) {
-	served := request(newSite(t, " []").start().servers[0], "GET", "/metrics", "").Body.String()
+	served := request(newSite(t, " []").start().server.Main, "GET", "/metrics", "").Body.String()
 	names := regexp.MustCompile(`runnerd_\w+`).FindAllString(readText(t, "../../runner/metrics/alerts.yaml"), -1)
 	require.NotEmpty(t, names)
 	for _, name := range names {

@@ -49,10 +49,10 @@ func TestWhoMayReadAndChange(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d := newSite(t, linuxPool+c.auth).start()
 			if c.offLoopback {
-				d.setup.Load().File.Listen = "0.0.0.0:8080" // The guard goes by this, and the socket stays on loopback.
+				d.fleet.Setup().File.Listen = "0.0.0.0:8080" // The guard goes by this, and the socket stays on loopback.
 			}
 			code := func(method, path string) int {
-				return request(d.servers[0], method, "http://"+c.host+path, "", c.headers...).Code
+				return request(d.server.Main, method, "http://"+c.host+path, "", c.headers...).Code
 			}
 			assert.Equal(t, c.read, code("GET", "/"))
 			assert.Equal(t, c.read, code("GET", "/api/status"))
@@ -77,7 +77,7 @@ func TestAWebhookOnItsOwnListenerStartsARunner(t *testing.T) {
 	polling := strings.Replace(linuxPool, "github-token", "github-token, labels: [linux], poll: {}, webhook: {secretFile: api-token}", 1)
 	s := newSite(t, polling+"\nwebhookListen: 127.0.0.1:0\nlookInterval: 1h")
 	d := s.start()
-	main, hooks := d.servers[0], d.servers[1]
+	main, hooks := d.server.Main, d.server.Webhooks
 	assert.Equal(t, http.StatusNotFound, request(main, "POST", "/webhooks/linux", "{}").Code)
 	assert.Equal(t, http.StatusNotFound, request(hooks, "GET", "http://localhost/api/status", "").Code)
 	assert.Equal(t, http.StatusUnauthorized, request(hooks, "POST", "/webhooks/linux", "{}").Code)
@@ -85,7 +85,7 @@ func TestAWebhookOnItsOwnListenerStartsARunner(t *testing.T) {
 	eventually(t, func(t *assert.CollectT) { assert.Equal(t, "no job waits", d.manager.Status().Pool("linux").Reason) })
 	s.github.AddWebhook(githubtest.Webhook{Secret: apiToken, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.URL.Path = "/webhooks/linux"
-		hooks.http.Handler.ServeHTTP(w, r)
+		hooks.ServeHTTP(w, r)
 	})})
 	s.github.Queue(githubtest.Job{Labels: []string{"linux"}})
 	awaitGitHub(t, s.github, func(r githubtest.Record) bool { return r.Done == 1 })
@@ -94,7 +94,7 @@ func TestAWebhookOnItsOwnListenerStartsARunner(t *testing.T) {
 
 func TestAReloadAddsAWebhookToTheMainListener(t *testing.T) {
 	s := newSite(t, scalrPool+withToken)
-	main := s.start().servers[0]
+	main := s.start().server.Main
 	deliver := func() int {
 		return request(main, "POST", "/webhooks/scalr", "no task", scalr.WebhookHeader, apiToken).Code
 	}
@@ -131,5 +131,5 @@ func TestAFailedJobReachesMetricsAndTheCollector(t *testing.T) {
 	d := s.start()
 	s.github.Queue(githubtest.Job{Labels: []string{"linux"}, Fail: true})
 	spans.await(t, `STATUS_CODE_ERROR .*"error.type"\s+value:\{string_value:"job_failed"`)
-	require.Regexp(t, `runnerkit_\w+\{cause="job_failed".*\} 1`, request(d.servers[0], "GET", "/metrics", "").Body.String())
+	require.Regexp(t, `runnerkit_\w+\{cause="job_failed".*\} 1`, request(d.server.Main, "GET", "/metrics", "").Body.String())
 }

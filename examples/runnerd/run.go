@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/fleet"
 	"github.com/runnerkit/runnerkit/internal/asynclog"
 )
 
@@ -42,7 +43,7 @@ the daemon and leaves its runners working, for the next start to adopt.`,
 		klog.SetSlogLogger(logger)
 		var applied [sha256.Size]byte
 		if *watch {
-			applied = fingerprint(*path) // Before it is loaded, so that no change is missed.
+			applied = fleet.Fingerprint(*path) // Before it is loaded, so that no change is missed.
 		}
 		d, err := newDaemon(func() (*config.File, error) { return config.Load(*path) }, logger)
 		if err != nil {
@@ -52,7 +53,7 @@ the daemon and leaves its runners working, for the next start to adopt.`,
 		defer stop()
 		go d.obey(ctx, signals, *drain, stop)
 		if *watch {
-			go d.watch(ctx, *path, applied)
+			go d.fleet.Watch(ctx, *path, applied)
 		}
 		return d.run(ctx)
 	}
@@ -77,7 +78,7 @@ func (d *daemon) obey(ctx context.Context, signals <-chan os.Signal, drain bool,
 		because := slog.String("signal", received.String())
 		switch {
 		case received == syscall.SIGHUP:
-			go d.reload() //nolint:errcheck // It logs its error. A file that blocks must not delay a SIGTERM.
+			go d.fleet.Reload() //nolint:errcheck // It logs its error. A file that blocks must not delay a SIGTERM.
 		case drain:
 			drain = false
 			d.logger.Info("draining: jobs finish first, and a second signal leaves them to the next start", because)

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/providers/github/githubtest"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -68,7 +69,7 @@ func TestSIGHUPReloadsAndABadFileChangesNothing(t *testing.T) {
 	s := newSite(t, linuxPool)
 	cmd, log := s.spawnDaemon("--drain-on-exit")
 	job := s.holdJob()
-	reload := func(pools, logged string) (status daemonStatus) {
+	reload := func(pools, logged string) (status api.Status) {
 		s.configure(pools)
 		require.NoError(t, cmd.Process.Signal(syscall.SIGHUP))
 		log.await(t, logged)
@@ -137,14 +138,14 @@ func TestTheDashboardTellsOfARefusedReloadAndNamesConfigKeys(t *testing.T) {
 	d := s.start()
 	s.github.Queue(githubtest.Job{Labels: []string{"linux"}})
 	s.configure(linuxPool + "\n    maxx: 3")
-	require.Error(t, d.reload())
+	require.Error(t, d.fleet.Reload())
 	eventually(t, func(t *assert.CollectT) {
 		assert.Regexp(t, `a reload failed.*maxx.*"hasHistory":true.*\(config key \w+\)`, readPage(t, s.address, "part=data"))
 	})
 }
 
 func TestTheDashboardsOwnRequestsRaiseNoPrompt(t *testing.T) {
-	server := newSite(t, linuxPool+withToken).start().servers[0]
+	server := newSite(t, linuxPool+withToken).start().server.Main
 	assert.NotEmpty(t, request(server, "GET", "/", "").Header().Get("WWW-Authenticate"))
 	refused := request(server, "GET", "/?part=data", "", "X-Requested-With", "XMLHttpRequest")
 	assert.Equal(t, http.StatusUnauthorized, refused.Code)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/runner"
 )
 
@@ -35,7 +36,7 @@ func statusCommand() *cobra.Command {
 	return cmd
 }
 
-func printStatus(w io.Writer, status daemonStatus) error {
+func printStatus(w io.Writer, status api.Status) error {
 	fmt.Fprintf(w, "%s is %s, with %s.\n", oneLine(status.Name), describeMode(status.Mode), count(len(status.Pools), "pool"))
 	printNotices(w, status)
 	if len(status.Pools) == 0 || status.Mode == runner.ModeStandby {
@@ -82,7 +83,7 @@ func describeMode(mode runner.Mode) string {
 }
 
 // printNotices prints what is wrong with the daemon as a whole.
-func printNotices(w io.Writer, status daemonStatus) {
+func printNotices(w io.Writer, status api.Status) {
 	if status.Problem != nil {
 		fmt.Fprintln(w, "\nNo leader can be elected:")
 		printDiagnosis(w, status.Problem)
@@ -98,7 +99,7 @@ func printNotices(w io.Writer, status daemonStatus) {
 	}
 	for _, l := range status.Leftovers {
 		fmt.Fprintf(w, "\nLeft of pool %s:\n", oneLine(l.Pool))
-		printDiagnosis(w, l.diagnosis())
+		printDiagnosis(w, l.Diagnosis())
 	}
 	if reload := status.Reload; reload != nil && len(reload.Errors) > 0 {
 		fmt.Fprintf(w, "\nA reload failed %s ago, and the running config is kept:\n", span(status.Time.Sub(reload.Time)))

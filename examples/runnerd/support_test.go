@@ -185,7 +185,7 @@ func (s *site) configure(pools string) {
 func (s *site) start() *daemon {
 	d, err := newDaemon(func() (*config.File, error) { return config.Load(s.path) }, slog.New(slog.NewTextHandler(s.t.Output(), nil)))
 	require.NoError(s.t, err)
-	s.address = d.servers[0].listener.Addr().String()
+	s.address = d.server.Main.Addr()
 	ctx, stop := context.WithCancel(context.Background())
 	stopped := make(chan error)
 	go func() { stopped <- d.run(ctx) }()
@@ -239,12 +239,12 @@ func (s *site) assertClean() {
 }
 
 // request gives a request to one of the daemon's handlers. The headers are names and values.
-func request(s *server, method, target, body string, headers ...string) *httptest.ResponseRecorder {
+func request(s http.Handler, method, target, body string, headers ...string) *httptest.ResponseRecorder {
 	req, answer := httptest.NewRequest(method, target, strings.NewReader(body)), httptest.NewRecorder()
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])
 	}
-	s.http.Handler.ServeHTTP(answer, req)
+	s.ServeHTTP(answer, req)
 	return answer
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/runner/history"
 )
 
@@ -18,7 +19,7 @@ func usageCommand() *cobra.Command {
 	flags.filter("by", string(history.ByPool), "the `grouping`: pool, backend, project, hour, day or metadata.KEY")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		form, out := flags.form(), cmd.OutOrStdout()
-		report, _, err := call[usageReport](cmd.Context(), c, http.MethodGet, "/api/usage?"+form.Encode())
+		report, _, err := call[api.UsageReport](cmd.Context(), c, http.MethodGet, "/api/usage?"+form.Encode())
 		switch {
 		case err != nil:
 			return err

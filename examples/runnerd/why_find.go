@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/history"
 )
@@ -64,7 +65,7 @@ func cluesIn(text string) (clues []clue) {
 // find looks in the status and in the history. If that fails, it gives what the status has, or else the error.
 func (c *client) find(ctx context.Context, status runner.Status, text string) (found finding, err error) {
 	for _, clue := range cluesIn(strings.TrimSpace(text)) {
-		var list jobList
+		var list api.JobList
 		if err == nil {
 			list, err = c.jobs(ctx, url.Values{clue.key: {clue.value}, "limit": {strconv.Itoa(jobsShown)}})
 		}
@@ -77,14 +78,14 @@ func (c *client) find(ctx context.Context, status runner.Status, text string) (f
 		}
 	}
 	if err != nil {
-		return found, fmt.Errorf("%w\nNor does such a job wait or run, and the history cannot be read: %w", noSuchPool(status, text), err)
+		return found, fmt.Errorf("%w\nNor does such a job wait or run, and the history cannot be read: %w", api.NoSuchPool(status, text), err)
 	}
 	return found, fmt.Errorf("%w\nNor does it know such a job or runner. A job that waits may ask for a label that no pool has, "+
-		"or not be named by its service: ask about its pool", noSuchPool(status, text))
+		"or not be named by its service: ask about its pool", api.NoSuchPool(status, text))
 }
 
 func (c *client) findRunnerRecord(ctx context.Context, status runner.Status, name string, found *finding) {
-	pool, live := findRunner(status, name)
+	pool, live := api.FindRunner(status, name)
 	if record, _, err := call[history.Runner](ctx, c, http.MethodGet, "/api/runners/"+url.PathEscape(name)); err == nil {
 		found.Runner = &record
 	} else if live != nil {

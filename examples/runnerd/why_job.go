@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/history"
@@ -29,7 +30,7 @@ func printFinding(w io.Writer, status runner.Status, found *finding) {
 		if r := found.Runner; r != nil && r.Diagnosis != nil && job.Diagnosis != nil && job.Diagnosis.Message == r.Diagnosis.Message {
 			job.Diagnosis = nil // It stands above.
 		}
-		_, live := findRunner(status, job.Runner)
+		_, live := api.FindRunner(status, job.Runner)
 		printJob(w, status.Time, &job, live)
 	}
 	if found.More || len(found.Waiting) > jobsShown {

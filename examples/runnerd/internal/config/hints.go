@@ -3,6 +3,8 @@ package config
 import (
 	"regexp"
 	"strings"
+
+	"github.com/runnerkit/runnerkit/runner"
 )
 
 // goField matches the library's fields in its hints. A plain word counts only inside a sentence.
@@ -20,4 +22,14 @@ func WithKeys(hint string) string {
 		}
 		return match + " (config key " + key + ")"
 	})
+}
+
+// DiagnosisWithKeys returns a copy of d, which may be nil, whose hint has been through [WithKeys].
+func DiagnosisWithKeys(d *runner.Diagnosis) *runner.Diagnosis {
+	if d == nil {
+		return nil
+	}
+	reworded := *d
+	reworded.Hint = WithKeys(d.Hint)
+	return &reworded
 }

@@ -58,3 +58,8 @@ func BackendsOf(pool runner.Pool) (backends []runner.Backend) {
 	}
 	return backends
 }
+
+// Owner returns the owner of the named pool's runners.
+func (s *Setup) Owner(pool string) runner.Owner {
+	return runner.Owner{Manager: s.File.Name, Pool: pool}
+}

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"crypto/sha256"
@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/state"
 )
@@ -19,17 +20,23 @@ const (
 	toChange
 )
 
-// guard lets through the requests that have the access: to next or, on a standby, to the leader.
-func (d *daemon) guard(need access, next http.HandlerFunc) http.Handler {
+// guard decides who may use a route.
+type guard struct {
+	setup   func() *config.Setup
+	standby *standby
+}
+
+// require lets through the requests that have the access: to next or, on a standby, to the leader.
+func (g guard) require(need access, next http.HandlerFunc) http.Handler {
 	crossOrigin := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		code, why := d.admit(need, r)
+		code, why := g.admit(need, r)
 		// A browser sends a password that it remembers along with another site's request.
 		if crossOrigin.Check(r) != nil {
 			code, why = http.StatusForbidden, "a request from another site cannot change anything"
 		}
 		saysStandby := r.URL.Path == "/" || r.URL.Path == "/api/status"
-		if code == http.StatusOK && d.forward(w, r, func(s state.State) string { return s.Leader }, saysStandby) {
+		if code == http.StatusOK && g.standby.forward(w, r, func(s state.State) string { return s.Leader }, saysStandby) {
 			return
 		}
 		w.Header().Set("Cache-Control", "no-store")
@@ -39,15 +46,15 @@ func (d *daemon) guard(need access, next http.HandlerFunc) http.Handler {
 			w.Header().Set("WWW-Authenticate", `Basic realm="runnerd: the password is the token", charset="UTF-8"`)
 		}
 		if code != http.StatusOK {
-			respond(w, code, refusal{why})
+			respond(w, code, api.Refusal{Error: why})
 			return
 		}
 		next(w, r)
 	})
 }
 
-func (d *daemon) admit(need access, r *http.Request) (code int, why string) {
-	setup := d.setup.Load()
+func (g guard) admit(need access, r *http.Request) (code int, why string) {
+	setup := g.setup()
 	switch {
 	case need == toRead && setup.File.Auth.PublicStatus:
 	case setup.Token != nil:
@@ -58,9 +65,9 @@ func (d *daemon) admit(need access, r *http.Request) (code int, why string) {
 		if !sameToken(presentedToken(r), want.Secret.Reveal()) {
 			return http.StatusUnauthorized, "the token is missing or wrong: give it in RUNNERD_TOKEN or --token-file, or in a browser as the password"
 		}
-	case !isLoopback(setup.File.Address()):
+	case !IsLoopback(setup.File.Address()):
 		return http.StatusForbidden, "off loopback, a change needs a token: set auth.tokenEnv or auth.tokenFile"
-	case !isLoopback(r.Host):
+	case !IsLoopback(r.Host):
 		// Any site can point a name of its own at 127.0.0.1, and so read it from a browser.
 		return http.StatusForbidden, "with no token, the daemon answers only as localhost: use that name, or set auth in its config"
 	}
@@ -83,5 +90,5 @@ func sameToken(got, want string) bool {
 	return subtle.ConstantTimeCompare(a[:], b[:]) == 1 && want != ""
 }
 
-// isLoopback takes a host with or without a port.
-func isLoopback(host string) bool { return config.IsLoopback((&url.URL{Host: host}).Hostname()) }
+// IsLoopback takes a host with or without a port.
+func IsLoopback(host string) bool { return config.IsLoopback((&url.URL{Host: host}).Hostname()) }

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -8,12 +8,12 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"net/netip"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/state"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -27,23 +27,14 @@ const (
 	leaderPatience = 5 * time.Second
 )
 
-// advertise returns the address at which a standby reaches s, or "" if there can be no standby.
-func (d *daemon) advertise(s *server) string {
-	elector := d.setup.Load().File.Elector
-	if elector == nil {
-		return ""
-	}
-	address, err := netip.ParseAddrPort(s.listener.Addr().String())
-	if err != nil || !address.Addr().IsUnspecified() {
-		return s.listener.Addr().String()
-	}
-	own, _ := net.InterfaceAddrs() // Without any, loopback is all that is left.
-	for _, a := range own {
-		if prefix, err := netip.ParsePrefix(a.String()); err == nil && elector.Process == nil && prefix.Addr().IsGlobalUnicast() {
-			return netip.AddrPortFrom(prefix.Addr(), address.Port()).String()
-		}
-	}
-	return fmt.Sprint("127.0.0.1:", address.Port())
+// standby passes requests on to the leader while this daemon does not lead.
+type standby struct {
+	manager *runner.Manager
+	store   *state.Store
+	logger  *slog.Logger
+	// ownStatus answers with this daemon's status.
+	ownStatus http.HandlerFunc
+	leader    leaderCache
 }
 
 // leaderCache is a standby's latest read of the state.
@@ -66,21 +57,21 @@ func (c *leaderCache) get(ctx context.Context, store *state.Store) (state.State,
 
 // forward has the leader answer r, if this daemon stands by, and reports whether r was answered.
 // Daemons that share no state never learn who leads. Among those, r is not answered if ownWillDo.
-func (d *daemon) forward(w http.ResponseWriter, r *http.Request, address func(state.State) string, ownWillDo bool) bool {
-	status := d.manager.Status()
+func (s *standby) forward(w http.ResponseWriter, r *http.Request, address func(state.State) string, ownWillDo bool) bool {
+	status := s.manager.Status()
 	if status.Mode != runner.ModeStandby {
 		return false
 	}
 	refuse := func(w http.ResponseWriter, r *http.Request, err error) {
 		if status.Problem != nil && r.URL.Path == "/api/status" {
-			d.serveStatus(w, r) // It says why there is no leader.
+			s.ownStatus(w, r) // It says why there is no leader.
 			return
 		}
 		w.Header().Set("Retry-After", "2")
-		respond(w, http.StatusServiceUnavailable, refusal{fmt.Sprintf(
+		respond(w, http.StatusServiceUnavailable, api.Refusal{Error: fmt.Sprintf(
 			"this daemon is on standby, and cannot reach the leader: %v; try again, or ask the daemon that has the lead", err)})
 	}
-	stored, err := d.leader.get(r.Context(), d.store)
+	stored, err := s.leader.get(r.Context(), s.store)
 	switch {
 	case r.Header.Get(forwardedHeader) != "":
 		refuse(w, r, errors.New("the lead is changing hands"))
@@ -91,12 +82,12 @@ func (d *daemon) forward(w http.ResponseWriter, r *http.Request, address func(st
 	case address(stored) == "":
 		refuse(w, r, errors.New("none has put its address in the state, which the daemons must share"))
 	default:
-		d.proxy(r, address(stored), refuse).ServeHTTP(streamWriter{w}, r)
+		s.proxy(r, address(stored), refuse).ServeHTTP(streamWriter{w}, r)
 	}
 	return true
 }
 
-func (d *daemon) proxy(r *http.Request, leader string, refuse func(http.ResponseWriter, *http.Request, error)) *httputil.ReverseProxy {
+func (s *standby) proxy(r *http.Request, leader string, refuse func(http.ResponseWriter, *http.Request, error)) *httputil.ReverseProxy {
 	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: leaderPatience}).DialContext, DisableKeepAlives: true}
 	if r.Method == http.MethodGet {
 		transport.ResponseHeaderTimeout = leaderPatience // A command may wait long for its runner.
@@ -107,27 +98,6 @@ func (d *daemon) proxy(r *http.Request, leader string, refuse func(http.Response
 			p.Out.Header.Set(forwardedHeader, "1")
 		},
 		Transport: transport, FlushInterval: -1, ErrorHandler: refuse,
-		ErrorLog: slog.NewLogLogger(d.logger.Handler(), slog.LevelDebug),
+		ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelDebug),
 	}
-}
-
-// streamWriter gives each write a deadline of its own, so that a stream may last.
-type streamWriter struct{ http.ResponseWriter }
-
-func (s streamWriter) Unwrap() http.ResponseWriter { return s.ResponseWriter }
-
-func (s streamWriter) WriteHeader(code int) {
-	s.extend()
-	s.ResponseWriter.WriteHeader(code)
-}
-
-func (s streamWriter) Write(p []byte) (int, error) {
-	s.extend()
-	n, err := s.ResponseWriter.Write(p)
-	_ = http.NewResponseController(s.ResponseWriter).Flush() // The next write shows a caller that has left.
-	return n, err
-}
-
-func (s streamWriter) extend() {
-	_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout)) // A recorder has none.
 }

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -10,48 +10,33 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/historydb"
+	"github.com/runnerkit/runnerkit/internal/advice"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/history"
 )
 
-const (
-	// mostJobs bounds one answer of GET /api/jobs.
-	mostJobs = 10_000
-	// queryTimeout leaves time to say so, before a standby that passed the request on gives up.
-	queryTimeout = 4 * time.Second
-)
-
-// jobList is the answer of GET /api/jobs.
-type jobList struct {
-	Jobs []history.Job `json:"jobs"`
-	// More says that the limit left older jobs out.
-	More bool          `json:"more,omitempty"`
-	Gaps []history.Gap `json:"gaps,omitempty"`
-}
-
-// usageReport is the answer of GET /api/usage.
-type usageReport struct {
-	Rows []history.Usage `json:"rows"`
-	Gaps []history.Gap   `json:"gaps,omitempty"`
-}
+// mostJobs bounds one answer of GET /api/jobs.
+const mostJobs = 10_000
 
 // serveHistory answers with what read gets from the history.
-func serveHistory[T any](d *daemon, read func(context.Context, *history.History, *http.Request) (T, error)) http.HandlerFunc {
+func serveHistory[T any](s *Server, read func(context.Context, *history.History, *http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		store := d.history
+		store := s.history
 		if store.History == nil {
-			respond(w, http.StatusServiceUnavailable, refusal{"the daemon keeps no history: " + store.problem()})
+			respond(w, http.StatusServiceUnavailable, api.Refusal{Error: "the daemon keeps no history: " + store.Problem()})
 			return
 		}
-		ctx, cancel := context.WithTimeout(r.Context(), queryTimeout)
+		ctx, cancel := context.WithTimeout(r.Context(), historydb.QueryTimeout)
 		defer cancel()
 		var answer T
 		var err error
 		select {
-		case store.readers <- struct{}{}:
+		case s.readers <- struct{}{}:
 			answer, err = read(ctx, store.History, r)
-			<-store.readers
+			<-s.readers
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
@@ -59,18 +44,18 @@ func serveHistory[T any](d *daemon, read func(context.Context, *history.History,
 		case err == nil:
 			respond(w, http.StatusOK, answer)
 		case errors.Is(err, runner.ErrInvalid):
-			respond(w, http.StatusBadRequest, refusal{err.Error()})
+			respond(w, http.StatusBadRequest, api.Refusal{Error: err.Error()})
 		case errors.Is(err, runner.ErrNotFound):
-			respond(w, http.StatusNotFound, refusal{err.Error()})
+			respond(w, http.StatusNotFound, api.Refusal{Error: err.Error()})
 		case ctx.Err() != nil:
-			respond(w, http.StatusServiceUnavailable, refusal{"the history gave no answer in time: ask for a shorter period, or " + store.mend})
+			respond(w, http.StatusServiceUnavailable, api.Refusal{Error: "the history gave no answer in time: ask for a shorter period, or " + store.Mend})
 		default:
-			respond(w, http.StatusServiceUnavailable, refusal{store.explain(err)})
+			respond(w, http.StatusServiceUnavailable, api.Refusal{Error: store.Explain(err)})
 		}
 	}
 }
 
-func readJobs(ctx context.Context, h *history.History, r *http.Request) (list jobList, err error) {
+func readJobs(ctx context.Context, h *history.History, r *http.Request) (list api.JobList, err error) {
 	form := r.URL.Query()
 	q := history.JobQuery{
 		Pools: form["pool"], ID: form.Get("id"), RunID: form.Get("run"), Runner: form.Get("runner"), Project: form.Get("project"),
@@ -101,7 +86,7 @@ func readJobs(ctx context.Context, h *history.History, r *http.Request) (list jo
 	return list, err
 }
 
-func readUsage(ctx context.Context, h *history.History, r *http.Request) (report usageReport, err error) {
+func readUsage(ctx context.Context, h *history.History, r *http.Request) (report api.UsageReport, err error) {
 	form := r.URL.Query()
 	q := history.UsageQuery{By: history.Grouping(form.Get("by")), Pools: form["pool"]}
 	if q.Since, q.Until, err = period(form); err != nil {
@@ -147,4 +132,14 @@ func moment(form url.Values, key string) (time.Time, error) {
 
 func badParameter(form url.Values, key, wanted string) error {
 	return &runner.Error{Kind: runner.ErrInvalid, Err: fmt.Errorf("%s is %.60q: give %s", key, form.Get(key), wanted)}
+}
+
+func (s *Server) readTraffic(ctx context.Context, h *history.History, r *http.Request) (advice.Traffic, error) {
+	status, name := s.manager.Status(), r.PathValue("pool")
+	if status.Pool(name).Name == "" {
+		return advice.Traffic{}, &runner.Error{Kind: runner.ErrNotFound, Err: api.NoSuchPool(status, name)}
+	}
+	t, err := advice.Read(ctx, h, name, historydb.MostTraffic)
+	t.Max = status.Pool(name).Max
+	return t, err
 }

@@ -1,4 +1,4 @@
-package main
+package fleet
 
 import (
 	"context"
@@ -16,9 +16,9 @@ const (
 	retryInterval = 30 * time.Second
 )
 
-// fingerprint goes by content, since a ConfigMap is swapped behind a link, where no
+// Fingerprint goes by content, since a ConfigMap is swapped behind a link, where no
 // file system event names it. It is zero for a file that cannot be read.
-func fingerprint(path string) (sum [sha256.Size]byte) {
+func Fingerprint(path string) (sum [sha256.Size]byte) {
 	file, err := os.Open(path)
 	if err != nil {
 		return sum
@@ -28,15 +28,15 @@ func fingerprint(path string) (sum [sha256.Size]byte) {
 	return sha256.Sum256(data)
 }
 
-// watch reloads whenever the file differs from applied, until ctx ends. It waits for
+// Watch reloads whenever the file differs from applied, until ctx ends. It waits for
 // two equal reads, since a file that is half written would drain the rest of its pools.
-func (d *daemon) watch(ctx context.Context, path string, applied [sha256.Size]byte) {
+func (f *Fleet) Watch(ctx context.Context, path string, applied [sha256.Size]byte) {
 	for last := applied; timers.Sleep(ctx, watchInterval); {
-		now, reload := fingerprint(path), d.lastReload.Load()
-		retry := reload != nil && len(reload.Errors) > 0 && time.Since(reload.Time) > retryInterval
+		now, reload := Fingerprint(path), f.lastReload.Load()
+		retry := reload.Failed() && time.Since(reload.Time) > retryInterval
 		if now == last && (now != applied || retry) {
 			applied = now
-			_ = d.reload() // It logs its error.
+			_ = f.Reload() // It logs its error.
 		}
 		last = now
 	}

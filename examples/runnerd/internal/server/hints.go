@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"slices"
@@ -9,22 +9,13 @@ import (
 
 // withKeys returns status with config keys in its hints, which the library gives in terms of Go.
 func withKeys(status runner.Status) runner.Status {
-	status.Problem, status.Pools = diagnosisWithKeys(status.Problem), slices.Clone(status.Pools)
+	status.Problem, status.Pools = config.DiagnosisWithKeys(status.Problem), slices.Clone(status.Pools)
 	for i := range status.Pools {
 		p := &status.Pools[i]
-		p.Hint, p.Problem, p.Failures = config.WithKeys(p.Hint), diagnosisWithKeys(p.Problem), slices.Clone(p.Failures)
+		p.Hint, p.Problem, p.Failures = config.WithKeys(p.Hint), config.DiagnosisWithKeys(p.Problem), slices.Clone(p.Failures)
 		for j := range p.Failures {
 			p.Failures[j].Hint = config.WithKeys(p.Failures[j].Hint)
 		}
 	}
 	return status
-}
-
-func diagnosisWithKeys(d *runner.Diagnosis) *runner.Diagnosis {
-	if d == nil {
-		return nil
-	}
-	reworded := *d
-	reworded.Hint = config.WithKeys(d.Hint)
-	return &reworded
 }

@@ -1,4 +1,4 @@
-package main
+package fleet
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 )
 
 // memory is the leader's working copy of the stored state. No fault of the store
-// stops the daemon. daemon.reloading guards all of it but problem.
+// stops the daemon. Fleet.mu guards all of it but problem.
 type memory struct {
 	state.State
 	store  *state.Store
@@ -25,19 +25,17 @@ type memory struct {
 	problem atomic.Pointer[string]
 }
 
-// openState sets d.stateDir and d.store.
-func (d *daemon) openState(file *config.File) {
+// prepareStateDir returns the state directory, or "" if it cannot be written.
+func prepareStateDir(file *config.File, logger *slog.Logger) string {
 	dir, err := file.StateDirectory()
 	if err == nil {
 		err = state.Prepare(dir)
 	}
-	if err == nil {
-		d.stateDir = dir
-	} else {
-		d.logger.Warn("running without a state directory: set stateDir to one that can be written", "error", err)
+	if err != nil {
+		logger.Warn("running without a state directory: set stateDir to one that can be written", "error", err)
+		return ""
 	}
-	d.store = storeOf(file, d.stateDir)
-	d.memory.store, d.memory.logger = d.store, d.logger
+	return dir
 }
 
 func storeOf(file *config.File, dir string) *state.Store {

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"strings"
@@ -7,20 +7,20 @@ import (
 )
 
 // notices tells the dashboard what is wrong with the daemon as a whole.
-func (d *daemon) notices() (notices []runner.Diagnosis) {
-	if reload := d.lastReload.Load(); reload != nil && len(reload.Errors) > 0 {
+func (s *Server) notices() (notices []runner.Diagnosis) {
+	if reload := s.fleet.LastReload(); reload.Failed() {
 		notices = append(notices, runner.Diagnosis{
 			Message: "a reload failed, and the running config is kept", Detail: strings.Join(reload.Errors, "\n"), Hint: "Mend the file, and reload.",
 		})
 	}
-	if problem := d.history.problem(); problem != "" {
+	if problem := s.history.Problem(); problem != "" {
 		notices = append(notices, runner.Diagnosis{Message: "the history cannot be written, though jobs still run", Detail: problem})
 	}
-	if problem := d.memory.problem.Load(); problem != nil {
+	if problem := s.fleet.StateProblem(); problem != nil {
 		notices = append(notices, runner.Diagnosis{Message: "the state cannot be kept, so a restart may forget pauses and dropped pools", Detail: *problem})
 	}
-	for _, l := range d.leftovers(d.manager.Status()) {
-		left := *l.diagnosis()
+	for _, l := range s.fleet.Leftovers(s.manager.Status()) {
+		left := *l.Diagnosis()
 		left.Message = "left of pool " + l.Pool + ": " + left.Message
 		notices = append(notices, left)
 	}

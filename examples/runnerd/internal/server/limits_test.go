@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -13,8 +13,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd/api"
 )
 
 func TestIdleConnectionsGiveWayAndAJobsStreamDoesNot(t *testing.T) {
@@ -77,10 +75,4 @@ func TestOnlySoManyWebhooksAreReadAtOnce(t *testing.T) {
 		assert.EqualValues(t, maxBodies, reading.Load())
 		assert.EqualValues(t, 300-maxBodies, refused.Load())
 	})
-}
-
-func TestAKubeconfigMayUseOIDC(t *testing.T) {
-	provider := &api.AuthProviderConfig{Name: "oidc", Config: map[string]string{"idp-issuer-url": "https://issuer.test", "client-id": "runnerd"}}
-	_, err := rest.GetAuthProvider("https://cluster.test", provider, nil)
-	assert.NoError(t, err)
 }
