@@ -26,7 +26,7 @@ func TestAJobThatItsServiceDeniesIsSparedAndTheDoubtIsNamed(t *testing.T) {
 		inScene(t, fake.Config{ParseOutput: restart}, func(s *scene) {
 			s.run(s.pool("linux"))
 			ids := s.queue("linux", 1, time.Hour)
-			s.provider.Lie(fake.Lies{NotBusy: true, DeleteBusy: true, NoneRunning: true})
+			s.provider.SetLies(fake.Lies{BusyAsIdle: true, DeleteBusy: true, NoneRunning: true})
 			if restart {
 				s.stop()
 				s.run(s.pool("linux"))
@@ -55,10 +55,10 @@ func TestDrainingAgentsOutliveAnEmptyListAfterARestart(t *testing.T) {
 		s.beginDrain("linux")
 		s.pass(time.Minute)
 		s.stop()
-		s.provider.Lie(fake.Lies{Omit: true, NoneRunning: true})
+		s.provider.SetLies(fake.Lies{Omit: true, NoneRunning: true})
 		s.run(pool)
 		s.pass(10 * time.Minute)
-		s.provider.Lie(fake.Lies{})
+		s.provider.SetLies(fake.Lies{})
 		s.pass(time.Hour)
 		s.succeeded(ids)
 	})
@@ -109,7 +109,7 @@ func TestARunnerOnASilentNodeIsReplacedAndKeptUntilItsServiceLetsGo(t *testing.T
 
 func TestAJobsTimeLimitRunsOnTheManagersClock(t *testing.T) {
 	inEachStyle(t, fake.Config{}, func(s *scene) {
-		s.provider.Lie(fake.Lies{Skew: -2 * time.Hour})
+		s.provider.SetLies(fake.Lies{Skew: -2 * time.Hour})
 		pool := s.pool("linux")
 		pool.JobTimeout = time.Hour
 		s.run(pool)

@@ -4,6 +4,7 @@ package advice
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -19,8 +20,21 @@ var ErrNoJobs = errors.New("the history has no finished job of this pool in the 
 
 // Option is one way to set a pool up, and what it would have come to.
 type Option struct {
-	Settings string `json:"settings"`
+	Settings string
 	replay.Result
+}
+
+// MarshalJSON gives times in seconds, as the history's usage does.
+func (o Option) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		Settings        string  `json:"settings"`
+		Jobs            int     `json:"jobs"`
+		Warm            float64 `json:"warm"`
+		MeanWaitSeconds float64 `json:"meanWaitSeconds"`
+		P95WaitSeconds  float64 `json:"p95WaitSeconds"`
+		RunnerSeconds   float64 `json:"runnerSeconds"`
+		IdleSeconds     float64 `json:"idleSeconds"`
+	}{o.Settings, o.Jobs, o.Warm, o.MeanWait.Seconds(), o.P95Wait.Seconds(), o.RunnerTime.Seconds(), o.IdleTime.Seconds()})
 }
 
 // Compare replays t with no spares, the fewest fixed ones that start the share warm, a forecast,

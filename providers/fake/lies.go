@@ -12,8 +12,8 @@ import (
 type Lies struct {
 	// Omit leaves every runner out of lists and lookups.
 	Omit bool
-	// NotBusy shows a busy runner as idle in lists and lookups, and Offline any connected one as offline.
-	NotBusy, Offline bool
+	// BusyAsIdle shows a busy runner as idle in lists and lookups, and Offline any connected one as offline.
+	BusyAsIdle, Offline bool
 	// DeleteBusy accepts the deletion of a busy runner in the style [DeregisterFirst]. Its job goes on.
 	DeleteBusy bool
 	// NoneRunning makes the totals count no running job.
@@ -22,16 +22,16 @@ type Lies struct {
 	Skew time.Duration
 }
 
-// Lie has the service tell these lies from now on, and no others. News of single
+// SetLies has the service tell these lies from now on, and no others. News of single
 // runners stays true: use [Provider.Faults] to lose or delay it.
-func (p *Provider) Lie(lies Lies) { p.locked(func() { p.lies = lies }) }
+func (p *Provider) SetLies(lies Lies) { p.locked(func() { p.lies = lies }) }
 
 // misreport returns a registration as lists and lookups give it, or false if they do not.
 func (l Lies) misreport(r runner.Registration) (runner.Registration, bool) {
 	switch {
 	case l.Offline && r.Presence >= runner.PresenceOnline:
 		r.Presence, r.Job = runner.PresenceOffline, runner.Job{}
-	case l.NotBusy && r.Presence == runner.PresenceBusy:
+	case l.BusyAsIdle && r.Presence == runner.PresenceBusy:
 		r.Presence, r.Job = runner.PresenceIdle, runner.Job{}
 	}
 	return r, !l.Omit

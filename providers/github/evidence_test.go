@@ -22,14 +22,14 @@ func TestJobFinishesThoughGitHubShowsItsRunnerAsNotBusy(t *testing.T) {
 		w.work(1, 3*time.Hour, "linux")
 		w.pass(2 * look)
 		require.Equal(w, 1, w.server.Record().Running)
-		w.server.SetBusyHidden(true)
+		w.server.SetLies(githubtest.Lies{BusyAsIdle: true})
 		w.pass(time.Hour)
 	})
 }
 
 func TestStartOfAJobStandsUntilItsEndIsSeen(t *testing.T) {
 	withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
-		w.server.SetBusyHidden(true)
+		w.server.SetLies(githubtest.Lies{BusyAsIdle: true})
 		v := w.watch(p, 5)
 		w.connect(p)
 		id := w.queue(1, "linux")[0]
@@ -68,7 +68,7 @@ func TestOnlyAReadOfTheJobThatShowsItsEndIsAnOutcome(t *testing.T) {
 				w.queue(1, "linux")
 				w.pass(time.Minute)
 				changed.Store(true)
-				w.server.SetTimestampSkew(time.Second) // So that the answer is not a 304.
+				w.server.SetLies(githubtest.Lies{Skew: time.Second}) // So that the answer is not a 304.
 				if test.from == "" {
 					w.server.Inject(githubtest.Fault{Operation: githubtest.OpListJobs, Status: http.StatusNotFound})
 					w.server.Inject(githubtest.Fault{Operation: githubtest.OpGetJob, Status: http.StatusNotFound})
@@ -88,7 +88,7 @@ func TestOnlyAReadOfTheJobThatShowsItsEndIsAnOutcome(t *testing.T) {
 func TestJobTimeoutRunsOnTheManagersClock(t *testing.T) {
 	for _, skew := range []time.Duration{-2 * time.Hour, 2 * time.Hour} {
 		withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
-			w.server.SetTimestampSkew(skew)
+			w.server.SetLies(githubtest.Lies{Skew: skew})
 			w.manageKilling(1, runner.Pool{Provider: p, JobTimeout: time.Hour})
 			short, long := w.work(1, 50*time.Minute, "linux")[0], w.queue(1, "linux")[0]
 			w.pass(55 * time.Minute)

@@ -78,7 +78,7 @@ func TestFailedJobsHintGivesItsPageAndItsTailLeadsWithTheRunnersWords(t *testing
 
 func TestListeningRunnerIsIdleAtOnceThoughGitHubListsItOffline(t *testing.T) {
 	withEachAPI(t, githubtest.Config{}, func(w world, a api, p runner.Provider) {
-		w.server.SetOnlineHidden(true)
+		w.server.SetLies(githubtest.Lies{Offline: true})
 		status := w.manage(runner.Pool{Provider: p, Min: 3})
 		w.pass(3 * time.Second)
 		assert.Equal(w, 3, status("linux").Count(runner.StateIdle))

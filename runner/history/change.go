@@ -16,7 +16,7 @@ const rowsPerStatement = 10
 type change struct {
 	runners map[string]*runnerRow
 	jobs    map[jobKey]jobRow
-	totals  ledger
+	totals  hourlyTotals
 }
 
 type jobKey struct {
@@ -25,11 +25,11 @@ type jobKey struct {
 }
 
 func newChange() *change {
-	return &change{runners: map[string]*runnerRow{}, jobs: map[jobKey]jobRow{}, totals: ledger{}}
+	return &change{runners: map[string]*runnerRow{}, jobs: map[jobKey]jobRow{}, totals: hourlyTotals{}}
 }
 
 // note takes in the rows that differ.
-func (c *change) note(before, after *dossier) {
+func (c *change) note(before, after *storedRunner) {
 	for i := range after.jobs {
 		j := &after.jobs[i]
 		if i < len(before.jobs) {

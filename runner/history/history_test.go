@@ -134,7 +134,7 @@ func TestAServicesWrongClockDoesNotChangeAJobsLength(t *testing.T) {
 	for _, skew := range []time.Duration{-time.Hour, time.Hour} {
 		onDatabases(t, func(t *testing.T, db *source) {
 			s := newScene(t, db, fake.Config{})
-			s.provider.Lie(fake.Lies{Skew: skew})
+			s.provider.SetLies(fake.Lies{Skew: skew})
 			s.start()
 			ids := s.provider.Queue("linux", fake.Job{Duration: time.Minute})
 			time.Sleep(5 * time.Minute)

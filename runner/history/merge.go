@@ -55,13 +55,13 @@ func (r *Runner) merge(news *Runner) {
 	r.Ended, r.Diagnosis = news.Ended || !r.EndedAt.IsZero(), cmp.Or(r.Diagnosis, news.Diagnosis)
 }
 
-// dossier is a stored runner with its latest jobs, oldest first.
-type dossier struct {
+// storedRunner is a stored runner with its latest jobs, oldest first.
+type storedRunner struct {
 	runnerRow
 	jobs []jobRow
 }
 
-func (d *dossier) apply(news *report) {
+func (d *storedRunner) apply(news *report) {
 	d.merge(&news.runner)
 	d.NoticedAt = firstKnown(d.NoticedAt, news.time)
 	for i := range news.jobs {
@@ -72,7 +72,7 @@ func (d *dossier) apply(news *report) {
 	}
 }
 
-func (d *dossier) see(s *sighting) {
+func (d *storedRunner) see(s *sighting) {
 	if s.kind == noJob {
 		for i := range d.jobs {
 			if j := &d.jobs[i]; j.NoticedAt.Before(s.time) {
@@ -119,7 +119,7 @@ func (j *jobRow) undecided() bool {
 }
 
 // find returns the job of which s tells, or nil if that is a new one.
-func (d *dossier) find(s *sighting) *jobRow {
+func (d *storedRunner) find(s *sighting) *jobRow {
 	if i := slices.IndexFunc(d.jobs, func(j jobRow) bool { return j.ID != "" && j.ID == s.job.ID }); i >= 0 {
 		return &d.jobs[i]
 	}
@@ -141,7 +141,7 @@ func (d *dossier) find(s *sighting) *jobRow {
 
 // onOwnClock returns the job of s without the error of a service's clock, which
 // shows in a start that lies outside the runner's life so far.
-func (d *dossier) onOwnClock(s *sighting) runner.Job {
+func (d *storedRunner) onOwnClock(s *sighting) runner.Job {
 	job := s.job
 	start := job.StartedAt
 	switch {
@@ -157,7 +157,7 @@ func (d *dossier) onOwnClock(s *sighting) runner.Job {
 }
 
 // settle gives j what follows from its runner's record.
-func (d *dossier) settle(j *jobRow) {
+func (d *storedRunner) settle(j *jobRow) {
 	j.Allocation, j.RunnerCreatedAt, j.RunnerOnlineAt = d.Allocation, d.CreatedAt, d.OnlineAt
 	last := j.Seq == d.Jobs
 	if d.Ended || !last {

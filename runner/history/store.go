@@ -49,14 +49,14 @@ func (s *store) write(ctx context.Context, reports []*report, gap Gap) error {
 				return err
 			}
 		}
-		dossiers, err := load(ctx, tx, reports)
+		stored, err := load(ctx, tx, reports)
 		if err != nil {
 			return err
 		}
 		c := newChange()
 		for _, news := range reports {
-			d := dossiers[news.runner.Name]
-			before := dossier{runnerRow: d.runnerRow, jobs: slices.Clone(d.jobs)}
+			d := stored[news.runner.Name]
+			before := storedRunner{runnerRow: d.runnerRow, jobs: slices.Clone(d.jobs)}
 			d.apply(news)
 			c.note(&before, d)
 		}
@@ -68,21 +68,21 @@ func (s *store) write(ctx context.Context, reports []*report, gap Gap) error {
 	return nil
 }
 
-// load returns a dossier for each report, with every stored job of which that may tell.
-func load(ctx context.Context, tx *sql.Tx, reports []*report) (map[string]*dossier, error) {
-	dossiers := map[string]*dossier{}
+// load returns a storedRunner for each report, with every stored job of which that may tell.
+func load(ctx context.Context, tx *sql.Tx, reports []*report) (map[string]*storedRunner, error) {
+	stored := map[string]*storedRunner{}
 	var names []string
 	for _, news := range reports {
-		dossiers[news.runner.Name], names = new(dossier), append(names, news.runner.Name)
+		stored[news.runner.Name], names = new(storedRunner), append(names, news.runner.Name)
 	}
 	var q query
 	list := q.list(names)
 	runners, err := records[runnerRow](ctx, tx, `SELECT record FROM runnerkit_runners WHERE name IN `+list, q.args...)
 	if err != nil || len(runners) == 0 {
-		return dossiers, err
+		return stored, err
 	}
 	for _, r := range runners {
-		dossiers[r.Name].runnerRow = r
+		stored[r.Name].runnerRow = r
 	}
 	jobs, err := records[jobRow](ctx, tx, fmt.Sprintf(`SELECT j.record FROM runnerkit_runners r
 		JOIN runnerkit_jobs j ON j.runner = r.name AND j.seq > r.jobs - %d WHERE r.name IN %s`, jobsLoaded, list), q.args...)
@@ -91,7 +91,7 @@ func load(ctx context.Context, tx *sql.Tx, reports []*report) (map[string]*dossi
 	}
 	for _, news := range reports {
 		for _, seen := range news.jobs {
-			if d := dossiers[news.runner.Name]; d.Jobs > jobsLoaded && seen.job.ID != "" {
+			if d := stored[news.runner.Name]; d.Jobs > jobsLoaded && seen.job.ID != "" {
 				old, err := records[jobRow](ctx, tx, `SELECT record FROM runnerkit_jobs WHERE id = $1 AND runner = $2`, seen.job.ID, d.Name)
 				if err != nil {
 					return nil, err
@@ -102,11 +102,11 @@ func load(ctx context.Context, tx *sql.Tx, reports []*report) (map[string]*dossi
 	}
 	slices.SortFunc(jobs, func(a, b jobRow) int { return a.Seq - b.Seq })
 	for _, j := range jobs {
-		if d := dossiers[j.Runner]; len(d.jobs) == 0 || d.jobs[len(d.jobs)-1].Seq != j.Seq {
+		if d := stored[j.Runner]; len(d.jobs) == 0 || d.jobs[len(d.jobs)-1].Seq != j.Seq {
 			d.jobs = append(d.jobs, j)
 		}
 	}
-	return dossiers, nil
+	return stored, nil
 }
 
 const selectLiveRunners = `SELECT record FROM runnerkit_runners WHERE manager = $1 AND ended = 0`

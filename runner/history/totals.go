@@ -54,17 +54,17 @@ func reserved(a *Allocation, millis int64) totals {
 	return totals{runnerMillis: millis, cpuSeconds: a.CPU * seconds, gibSeconds: float64(a.Memory) / (1 << 30) * seconds, cost: a.HourlyPrice * seconds / 3600}
 }
 
-// ledger holds totals by the hour. What a row adds depends on that row alone, so a
+// hourlyTotals holds totals by the hour. What a row adds depends on that row alone, so a
 // sign of -1 takes back exactly what it added.
-type ledger map[bucket]totals
+type hourlyTotals map[bucket]totals
 
-func (l ledger) post(a account, at time.Time, t totals) {
+func (l hourlyTotals) post(a account, at time.Time, t totals) {
 	b := bucket{account: a, hours: 1, at: at.Truncate(time.Hour).UnixMilli()}
 	l[b] = l[b].plus(t)
 }
 
 // spread posts to each hour its share of the time between from and to.
-func (l ledger) spread(a account, from, to time.Time, share func(millis int64) totals) {
+func (l hourlyTotals) spread(a account, from, to time.Time, share func(millis int64) totals) {
 	if earliest := to.Add(-longestSpan); from.Before(earliest) {
 		from = earliest
 	}
@@ -76,7 +76,7 @@ func (l ledger) spread(a account, from, to time.Time, share func(millis int64) t
 }
 
 // postRunner counts a runner that has ended.
-func (l ledger) postRunner(r *runnerRow, sign int64) {
+func (l hourlyTotals) postRunner(r *runnerRow, sign int64) {
 	if !r.Ended {
 		return
 	}
@@ -89,7 +89,7 @@ func (l ledger) postRunner(r *runnerRow, sign int64) {
 }
 
 // postJob counts a job that has ended.
-func (l ledger) postJob(j *jobRow, sign int64) {
+func (l hourlyTotals) postJob(j *jobRow, sign int64) {
 	if j.Result == "" {
 		return
 	}
@@ -101,7 +101,7 @@ func (l ledger) postJob(j *jobRow, sign int64) {
 }
 
 // postWork counts a job's wait and its time. A reusable runner belongs to no project, but for the time of each job.
-func (l ledger) postWork(j *Job, until time.Time, sign int64) {
+func (l hourlyTotals) postWork(j *Job, until time.Time, sign int64) {
 	a := accountOf(&j.Allocation, j.Project)
 	l.spread(a, j.StartedAt, until, func(millis int64) totals { return totals{jobMillis: sign * millis} })
 	if !j.QueuedAt.IsZero() {
@@ -114,8 +114,8 @@ func (l ledger) postWork(j *Job, until time.Time, sign int64) {
 }
 
 // withDays returns the hours, and their sums by the day.
-func (l ledger) withDays() ledger {
-	all := make(ledger, 2*len(l))
+func (l hourlyTotals) withDays() hourlyTotals {
+	all := make(hourlyTotals, 2*len(l))
 	for b, t := range l {
 		whole := bucket{account: b.account, hours: 24, at: time.UnixMilli(b.at).Truncate(day).UnixMilli()}
 		all[b], all[whole] = t, all[whole].plus(t)

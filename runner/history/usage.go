@@ -180,7 +180,7 @@ func (s *store) sum(ctx context.Context, q *UsageQuery, g grouper, now time.Time
 }
 
 // running returns what live runners and their jobs have used so far.
-func (s *store) running(ctx context.Context, tx *sql.Tx, now time.Time) (ledger, error) {
+func (s *store) running(ctx context.Context, tx *sql.Tx, now time.Time) (hourlyTotals, error) {
 	runners, err := records[runnerRow](ctx, tx, selectLiveRunners, s.manager)
 	if err != nil {
 		return nil, err
@@ -188,7 +188,7 @@ func (s *store) running(ctx context.Context, tx *sql.Tx, now time.Time) (ledger,
 	// CROSS JOIN has SQLite begin with the runners, which are few.
 	jobs, err := records[jobRow](ctx, tx, `SELECT j.record FROM runnerkit_runners r CROSS JOIN runnerkit_jobs j
 		WHERE r.manager = $1 AND r.ended = 0 AND j.runner = r.name AND j.seq = r.jobs AND j.result = ''`, s.manager)
-	l := ledger{}
+	l := hourlyTotals{}
 	for _, r := range runners {
 		if r.Ended, r.EndedAt = true, now; !r.CreatedAt.IsZero() {
 			l.postRunner(&r, 1)

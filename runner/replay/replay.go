@@ -33,17 +33,17 @@ type Config struct {
 
 // Result is what became of the jobs that were measured.
 type Result struct {
-	Jobs int `json:"jobs"`
+	Jobs int
 	// Warm is the share that found a runner ready.
-	Warm float64 `json:"warm"`
+	Warm float64
 	// MeanWait and P95Wait are of the times from queuing to starting.
-	MeanWait time.Duration `json:"meanWait"`
-	P95Wait  time.Duration `json:"p95Wait"`
+	MeanWait time.Duration
+	P95Wait  time.Duration
 	// RunnerTime is the sum of all runners' lives, and IdleTime the part that they were online with no job.
-	RunnerTime time.Duration `json:"runnerTime"`
-	IdleTime   time.Duration `json:"idleTime"`
+	RunnerTime time.Duration
+	IdleTime   time.Duration
 	// Unserved counts the jobs that still waited a week after the last was queued.
-	Unserved int `json:"unserved,omitempty"`
+	Unserved int
 }
 
 // Run plays jobs, in any order, from one start time before the first until the last has ended.

@@ -97,9 +97,7 @@ func (s soakGitHub) queue(duration time.Duration, held bool) soakJob {
 }
 
 func (s soakGitHub) lie(l lies) {
-	s.SetBusyHidden(l.idle)
-	s.SetOnlineHidden(l.absent)
-	s.SetTimestampSkew(l.skew)
+	s.SetLies(githubtest.Lies{BusyAsIdle: l.idle, Offline: l.absent, Skew: l.skew})
 }
 
 // missRunner saves the minute that the server waits for a runner that died between two calls.
@@ -158,7 +156,7 @@ func (s soakTerraform) queue(duration time.Duration, held bool) soakJob {
 }
 
 func (s soakTerraform) lie(l lies) {
-	s.SetLies(terraformtest.Lies{BusyAsIdle: l.idle, EmptyAgentList: l.absent, ClockSkew: l.skew})
+	s.SetLies(terraformtest.Lies{BusyAsIdle: l.idle, EmptyAgentList: l.absent, Skew: l.skew})
 }
 
 func (s soakTerraform) remains(drained bool) (names []string) {
@@ -200,7 +198,7 @@ func (s soakScalr) queue(duration time.Duration, held bool) soakJob {
 }
 
 func (s soakScalr) lie(l lies) {
-	s.SetLies(scalrtest.Lies{BusyAsIdle: l.idle, EmptyAgentList: l.absent, ClockSkew: l.skew})
+	s.SetLies(scalrtest.Lies{BusyAsIdle: l.idle, EmptyAgentList: l.absent, Skew: l.skew})
 }
 
 func (s soakScalr) remains(bool) (names []string) {

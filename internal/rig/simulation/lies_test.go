@@ -14,7 +14,7 @@ func (w *world) lie(s *site, victim string) {
 	w.mu.Lock()
 	silence := victim != "" && !s.lied && (s.silent || d.percent(20))
 	if s.silent = s.silent || silence; !s.silent {
-		s.lied, lies.Omit, lies.NotBusy, lies.Offline = true, d.percent(25), d.percent(40), d.percent(15)
+		s.lied, lies.Omit, lies.BusyAsIdle, lies.Offline = true, d.percent(25), d.percent(40), d.percent(15)
 		// A log that cannot be read is no witness.
 		audible := s.config.ParseOutput && !w.backendConfig.NoLogs && w.faultRate == 0
 		if audible && s.config.Style == fake.DeregisterFirst {
@@ -23,7 +23,7 @@ func (w *world) lie(s *site, victim string) {
 	}
 	w.mu.Unlock()
 	w.note("pool %s lies: %+v", s.pool.Name, lies)
-	if s.provider.Lie(lies); silence {
+	if s.provider.SetLies(lies); silence {
 		w.note("silence %s", victim)
 		w.edit(victim, func(f *facts) { f.harmed, f.cutOff = true, true })
 		w.backend.Silence(victim)

@@ -285,7 +285,7 @@ func (w *world) calm() {
 	w.mu.Lock()
 	w.stormy = false
 	for _, s := range w.sites {
-		s.provider.Lie(fake.Lies{})
+		s.provider.SetLies(fake.Lies{})
 		if s.pool.Runner.Image == brokenImage {
 			s.pool.Runner.Image = "mended"
 		}

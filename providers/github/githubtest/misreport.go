@@ -5,29 +5,26 @@ import (
 	"time"
 )
 
+// Lies are ways in which the server misreports while its calls succeed, as GitHub is
+// reported to do at times. They change nothing that happens. The zero value is the truth.
+type Lies struct {
+	// BusyAsIdle shows each runner that has a job as not busy, and accepts its deletion. The job goes on.
+	BusyAsIdle bool
+	// Offline shows each runner as offline. One that listens still gets jobs.
+	Offline bool
+	// Skew is added to the times of jobs in answers, messages and webhooks. Unlike
+	// [Server.SetClockSkew], it leaves tokens and the Date header right.
+	Skew time.Duration
+}
+
 // misreports are the ways in which the server's answers depart from the truth.
 type misreports struct {
-	busyHidden    bool
-	onlineHidden  bool
-	timestampSkew time.Duration
-	runStatus     map[*run]string
+	Lies
+	runStatus map[*run]string
 }
 
-// SetBusyHidden makes the server show each runner that has a job as not busy, and
-// accept its deletion, as GitHub is reported to do at times. The job goes on.
-func (s *Server) SetBusyHidden(hidden bool) { s.update(func() { s.misreports.busyHidden = hidden }) }
-
-// SetOnlineHidden makes the server show each runner as offline, as GitHub is reported
-// to do at times. One that listens still gets jobs.
-func (s *Server) SetOnlineHidden(hidden bool) {
-	s.update(func() { s.misreports.onlineHidden = hidden })
-}
-
-// SetTimestampSkew adds d to the times of jobs in answers, messages and webhooks.
-// Unlike [Server.SetClockSkew], it leaves tokens and the Date header right.
-func (s *Server) SetTimestampSkew(d time.Duration) {
-	s.update(func() { s.misreports.timestampSkew = d })
-}
+// SetLies has the server tell these lies from now on, and no others.
+func (s *Server) SetLies(lies Lies) { s.update(func() { s.misreports.Lies = lies }) }
 
 // SetRunStatus fixes the status that is shown for the run that a job is in, such
 // as "pending", whatever its jobs do. An empty status ends that.
@@ -52,19 +49,19 @@ func (s *Server) shownStatus(r *run) string {
 }
 
 func (s *Server) shownPresence(r *runner) string {
-	if r.online && !s.misreports.onlineHidden {
+	if r.online && !s.misreports.Offline {
 		return "online"
 	}
 	return "offline"
 }
 
-func (s *Server) shownBusy(r *runner) bool { return r.job != nil && !s.misreports.busyHidden }
+func (s *Server) shownBusy(r *runner) bool { return r.job != nil && !s.misreports.BusyAsIdle }
 
 func (s *Server) shownTime(t time.Time) time.Time {
 	if t.IsZero() {
 		return t
 	}
-	return t.Add(s.misreports.timestampSkew)
+	return t.Add(s.misreports.Skew)
 }
 
 // deleteRecord deletes a runner at a client's request. One that has a job works on, unseen.

@@ -56,8 +56,8 @@ type Lies struct {
 	OmitAgent      string
 	// BusyAsIdle gives busy agents the status idle.
 	BusyAsIdle bool
-	// ClockSkew is added to every timestamp, and to the header Date.
-	ClockSkew time.Duration
+	// Skew is added to every timestamp, and to the header Date.
+	Skew time.Duration
 }
 
 // SetLies replaces the lies that the API tells. The zero value ends them.

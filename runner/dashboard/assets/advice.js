@@ -11,12 +11,11 @@ function showAdvice({ options, noJobs, since, max, startTime, hourlyPrice }, poo
     show(byID("advice-notes"), noJobs ? "The pool has finished no job in the last four weeks." : "The pool's jobs are being replayed…");
     return;
   }
-  const cost = (option) => (option.runnerTime * nanosecond * (hourlyPrice || 1)) / 3600;
-  const meanWait = (option) => option.meanWait * nanosecond;
-  showScatter(options.map((option) => ({ cost: cost(option), wait: meanWait(option) })), hourlyPrice ? "cost" : "runner hours");
+  const cost = (option) => (option.runnerSeconds * (hourlyPrice || 1)) / 3600;
+  showScatter(options.map((option) => ({ cost: cost(option), wait: option.meanWaitSeconds })), hourlyPrice ? "cost" : "runner hours");
   show(byID("options"), table(["Settings", "Mean wait", hourlyPrice > 0 && "Cost", "Runner time", "Warm", "95% wait"], options.map((option, i) => [
     [html("span", { class: "marker" }, String(i + 1)), " ", html("code", {}, option.settings)],
-    wait(meanWait(option)), hourlyPrice > 0 && money(cost(option)), hours(option.runnerTime * nanosecond), percent(option.warm), wait(option.p95Wait * nanosecond),
+    wait(option.meanWaitSeconds), hourlyPrice > 0 && money(cost(option)), hours(option.runnerSeconds), percent(option.warm), wait(option.p95WaitSeconds),
   ])));
   show(byID("advice-notes"), `${count(options[0].jobs, "job")} since ${date(since)}, replayed with max ${number(max)} and a start of `,
     `${wait(startTime * nanosecond)}. A warm job finds a runner ready. Lower and further left is better.`);

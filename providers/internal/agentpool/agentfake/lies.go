@@ -7,7 +7,7 @@ type Lies struct {
 	EmptyAgentList bool
 	OmitAgent      string
 	BusyAsIdle     bool
-	ClockSkew      time.Duration
+	Skew           time.Duration
 }
 
 // SetLies replaces the lies that the API tells.
@@ -32,7 +32,7 @@ func (s *Server) ShownStatus(a *Agent) string {
 }
 
 // ShownTime returns t by the service's clock. The caller holds the lock.
-func (s *Server) ShownTime(t time.Time) time.Time { return t.Add(s.lies.ClockSkew).UTC() }
+func (s *Server) ShownTime(t time.Time) time.Time { return t.Add(s.lies.Skew).UTC() }
 
 // Time returns t as an attribute, which is null for a zero t. The caller holds the lock.
 func (s *Server) Time(t time.Time) any {

@@ -81,7 +81,7 @@ func Serve[R any](s *Server, base string, routes []Route[R], guard func(http.Res
 	for _, route := range routes {
 		s.Mux.Handle(route.Method+" "+base+route.Path, s.Faults.Wrap(route.Operation, func(w http.ResponseWriter, r *http.Request) {
 			defer s.World.Lock()()
-			w.Header().Set("Date", time.Now().Add(s.lies.ClockSkew).UTC().Format(http.TimeFormat))
+			w.Header().Set("Date", time.Now().Add(s.lies.Skew).UTC().Format(http.TimeFormat))
 			guard(w, r, route)
 		}))
 	}

@@ -85,7 +85,7 @@ func (s suite) TestTenBusyPoolsShareOnePollAndDrawNo429(t *testing.T) {
 
 func (s suite) TestDemandNamesTheOldestWaitingRunsByThisHostsClock(t *testing.T) {
 	s.inWorld(t, ServerConfig{}, func(w *World) {
-		w.Server.SetLies(agentfake.Lies{ClockSkew: -2 * time.Hour})
+		w.Server.SetLies(agentfake.Lies{Skew: -2 * time.Hour})
 		w.Queue(1, Run{Status: "planned"})
 		began, oldest := time.Now(), w.Queue(1, Run{Workspace: "net"})[0]
 		time.Sleep(time.Minute)
