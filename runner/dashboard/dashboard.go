@@ -50,11 +50,11 @@ type Config struct {
 
 // Dashboard is an [http.Handler] that serves the page.
 type Dashboard struct {
-	config   Config
+	config   *Config
 	manager  *runner.Manager
 	follower *follow.Follower
-	samples  samples
-	endings  endings
+	samples  *samples
+	endings  *endings
 	advisor  *advisor
 	// readers holds a token for each request that reads the history.
 	readers chan struct{}
@@ -66,7 +66,10 @@ func New(manager *runner.Manager) *Dashboard { return NewWith(manager, Config{})
 // NewWith returns a Dashboard for manager. It follows that in a goroutine, until
 // [runner.Manager.Run] returns or [Dashboard.Close].
 func NewWith(manager *runner.Manager, config Config) *Dashboard {
-	d := &Dashboard{config: config, manager: manager, advisor: newAdvisor(config.History), readers: make(chan struct{}, mostReaders)}
+	d := &Dashboard{
+		config: &config, manager: manager, samples: new(samples), endings: new(endings),
+		advisor: newAdvisor(config.History), readers: make(chan struct{}, mostReaders),
+	}
 	d.follower = follow.Start(manager, follow.View{
 		Kinds: []runner.EventKind{runner.EventRunnerChanged, runner.EventRunnerFailed, runner.EventJobEnded}, Event: d.endings.note,
 		Look: func(status runner.Status) { d.samples.take(status); d.endings.expire(status.Time) }, Interval: sampleInterval,
