@@ -138,8 +138,9 @@ func (p *Provider) readLog(ctx context.Context, r runner.Runner, m *memory, foll
 	p.mu.Unlock()
 	if behind {
 		var past []runner.Job
+		var named jobLog // A job's lines may go on after the next has begun.
 		err := p.scan(ctx, r, false, func(job runner.Job) {
-			if len(past) == 0 || past[len(past)-1].ID != job.ID {
+			if named.see(job) {
 				past = append(past[max(0, len(past)-maxSeenJobs/2):], job)
 			}
 		})

@@ -66,3 +66,10 @@ func TestALogThatNamesEndlessJobsCausesFewCalls(t *testing.T) {
 	_, asked := judge(t, log.String(), false)
 	assert.Len(t, asked, maxOpenJobs)
 }
+
+func TestAnAdoptedAgentsLastJobIsTheOneThatBeganLast(t *testing.T) {
+	for _, log := range []string{"job good\njob last\njob good\n", "job good\njob last\njob good\njob last\n"} {
+		_, asked := judge(t, log, true)
+		assert.Equal(t, []string{"last"}, asked, log)
+	}
+}
