@@ -1,7 +1,6 @@
 package fake
 
 import (
-	"strings"
 	"time"
 
 	"github.com/runnerkit/runnerkit/runner"
@@ -35,17 +34,4 @@ func (l Lies) misreport(r runner.Registration) (runner.Registration, bool) {
 		r.Presence, r.Job = runner.PresenceIdle, runner.Job{}
 	}
 	return r, !l.Omit
-}
-
-// outputParser is the one witness that never lies.
-type outputParser struct{}
-
-func (outputParser) ParseOutput(line string) runner.Sign {
-	if id, ok := strings.CutPrefix(line, lineRunning); ok {
-		return runner.Sign{Presence: runner.PresenceBusy, Job: runner.Job{ID: id}}
-	}
-	if line == lineConnected {
-		return runner.Sign{Presence: runner.PresenceIdle}
-	}
-	return runner.Sign{}
 }

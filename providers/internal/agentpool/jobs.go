@@ -4,8 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/retry"
@@ -17,11 +15,6 @@ const (
 	maxOpenJobs  = 32
 	maxSeenJobs  = 4096
 	maxLineBytes = 16 << 10
-	// maxAsks bounds the questions on one job.
-	maxAsks = 8
-	// These bound the questions of one round of the watcher, for which the next poll waits.
-	maxRoundAsks  = 16
-	settleTimeout = 5 * time.Second
 )
 
 // jobLog holds the jobs that a runner's log has named. Provider.mu guards it.
@@ -185,101 +178,4 @@ func (p *Provider) scan(ctx context.Context, r runner.Runner, follow bool, found
 		}
 	}
 	return lines.Err()
-}
-
-// reportOutcomes follows a poll's news, so that no demand waits for an outcome.
-func (p *Provider) reportOutcomes(ctx context.Context, owner runner.Owner, polled runner.ProviderNews, report func(runner.ProviderNews)) {
-	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
-	defer cancel()
-	outcomes := p.settle(ctx, owner, polled.Registrations)
-	if len(outcomes) == 0 {
-		return
-	}
-	report(runner.ProviderNews{Outcomes: outcomes, Problem: polled.Problem})
-	// Agents that have gone on to another job can now show it.
-	agents, _ := p.agents.Last()
-	report(runner.ProviderNews{Registrations: p.registrations(owner, agents, nil), Problem: polled.Problem})
-}
-
-// settle returns the outcomes of the jobs that agents have finished and outlived.
-func (p *Provider) settle(ctx context.Context, owner runner.Owner, online []runner.Registration) []runner.Outcome {
-	var outcomes []runner.Outcome
-	asks := 0
-	for _, agent := range online {
-		p.mu.Lock()
-		m := p.runners[agent.Name]
-		var finished []*openJob
-		if m != nil && m.owner == owner && len(m.open) > 0 {
-			finished = slices.Clone(m.open)
-			if agent.Presence != runner.PresenceIdle {
-				finished = finished[:len(finished)-1]
-			}
-		}
-		p.mu.Unlock()
-		for _, job := range finished {
-			if asks++; asks > maxRoundAsks || ctx.Err() != nil {
-				return outcomes
-			}
-			if outcome := p.ask(ctx, agent.Name, m, job); outcome != nil {
-				outcomes = append(outcomes, *outcome)
-			}
-		}
-	}
-	return outcomes
-}
-
-func (p *Provider) jobOf(open *openJob) runner.Job {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return open.job
-}
-
-// ask returns the outcome of job and closes it, or returns nil if that is to be asked again.
-func (p *Provider) ask(ctx context.Context, name string, m *memory, job *openJob) *runner.Outcome {
-	outcome, err := p.config.Service.Outcome(ctx, p.jobOf(job))
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err != nil || outcome.Result == "" {
-		// An agent that is listed as idle does not end a job that its run shows under way.
-		stillRuns := errors.Is(err, ErrRunning) && slices.Index(m.open, job) == len(m.open)-1
-		if !stillRuns && !errors.Is(err, runner.ErrRateLimited) {
-			job.asks++
-		}
-		if job.asks < maxAsks {
-			return nil
-		}
-		outcome = runner.Outcome{Job: job.job, Result: runner.ResultUnknown}
-	}
-	outcome.Runner = name
-	m.open = slices.DeleteFunc(m.open, func(open *openJob) bool { return open == job })
-	m.last = &outcome
-	return &outcome
-}
-
-// runningJob returns the last job in an agent's log if a fresh read shows it under
-// way, unless agents has that agent as offline: the service has then let go of it.
-func (p *Provider) runningJob(ctx context.Context, name string, agents []Agent) (runner.Job, error) {
-	var job runner.Job
-	p.mu.Lock()
-	if m := p.runners[name]; m != nil && len(m.open) > 0 {
-		job = m.open[len(m.open)-1].job
-	}
-	p.mu.Unlock()
-	if job.ID == "" || presenceOf(name, agents) == runner.PresenceOffline {
-		return runner.Job{}, nil
-	}
-	if _, err := p.config.Service.Outcome(ctx, job); !errors.Is(err, ErrRunning) {
-		return runner.Job{}, err
-	}
-	return job, nil
-}
-
-// presenceOf returns the liveliest presence among an agent's records, or zero if it has none.
-func presenceOf(name string, agents []Agent) (presence runner.Presence) {
-	for _, agent := range agents {
-		if agent.Name == name {
-			presence = max(presence, agent.Presence)
-		}
-	}
-	return presence
 }
