@@ -119,7 +119,7 @@ func prepare(ctx context.Context, s *settings, b *backendSettings, spec *Spec) e
 	cpu, memory := requestsOn(b.info, spec.Template)
 	granted, asked := plan.AmountOf(1, spec.Labels.CPU, spec.Labels.Memory), plan.AmountOf(1, cpu, memory)
 	if s.Budget != "" && !asked.Fits(granted) {
-		mistakes.Addf("Runner", "asks for more CPU or memory than budget %q has granted: raise the pool's own", s.Budget)
+		mistakes.Addf("Runner", "asks for more CPU or memory than budget %q has granted: ask for less, or raise the pool's own or the budget", s.Budget)
 	}
 	return mistakes.Err()
 }

@@ -193,7 +193,7 @@ func (p *pool) abandoned() []string {
 	return slices.Compact(slices.Sorted(slices.Values(p.left)))
 }
 
-// isHeldTo reports whether the pool is still to be removed or, if that is not asked, to drain.
+// isHeldTo reports whether the pool is still to be removed. Unless remove is set, a drain counts too.
 func (p *pool) isHeldTo(remove bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -258,7 +258,7 @@ func (p *pool) isDrained() bool {
 	return p.reconciler != nil && p.reconciler.planner.Drained()
 }
 
-// drop stops a pool that is to be removed, if it has drained or cannot now, and reports whether it did.
+// drop stops a pool that is to be removed, and reports whether it did. Unless undrained is set, the pool must have drained.
 func (p *pool) drop(undrained bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -69,7 +69,7 @@ func (s *settings) addBackend(config PoolBackend, info BackendInfo) *backendSett
 	return b
 }
 
-// inherit takes over from the settings that s replaces, or rolls back to, the backends that s lacks.
+// inherit adds the backends of old that s lacks, marked as removed, so that their runners stay in reach.
 func (s *settings) inherit(old *settings) {
 	for _, b := range old.backends {
 		if s.backend(b.name) == nil {

@@ -68,8 +68,8 @@ type commandState struct {
 	record *runner.Record
 	output *output // Nil if the caller wants none.
 
-	// inherited says that the command was submitted to an earlier Manager.
-	inherited bool
+	// inherited says that the command was submitted to an earlier Manager, and swept that a sweep has named its runner.
+	inherited, swept bool
 	// keep is how long the result of a detached command is kept after endedAt.
 	keep    time.Duration
 	endedAt time.Time

@@ -40,11 +40,11 @@ func (c CommandsConfig) validate() error {
 }
 
 func validateSize(mistakes *fields.List, prefix string, cpu float64, memory int64) {
-	if cpu < 0 || math.IsNaN(cpu) || math.IsInf(cpu, 0) {
-		mistakes.Addf(prefix+"CPU", "is %v: give a positive number of cores, or leave it out", cpu)
+	if cpu != 0 && cpu < 0.001 || math.IsNaN(cpu) || math.IsInf(cpu, 0) {
+		mistakes.Addf(prefix+"CPU", "is %v: give at least 0.001 cores, or leave it out", cpu)
 	}
-	if memory < 0 {
-		mistakes.Addf(prefix+"Memory", "is %d: give a positive number of bytes, or leave it out", memory)
+	if memory != 0 && memory < 1<<20 {
+		mistakes.Addf(prefix+"Memory", "is %d bytes: give at least 1 MiB, or leave it out", memory)
 	}
 }
 

@@ -107,8 +107,8 @@ func (d *Dispatcher) lockKnown(ctx context.Context, id string) (*job, error) {
 	return j, err
 }
 
-// lockDetached returns the command with the given ID, or nil once no pool can hold one
-// that is yet to be found. Unless it fails, it leaves the dispatcher locked.
+// lockDetached returns the command with the given ID. Before it returns nil, it waits until
+// every pool has listed its runners. Unless it fails, it leaves the dispatcher locked.
 func (d *Dispatcher) lockDetached(ctx context.Context, id string) (*job, error) {
 	for {
 		d.mu.Lock()
@@ -156,15 +156,32 @@ func (v *commandProvider) Sweep(_ context.Context, req runner.SweepRequest) erro
 	d := v.dispatcher
 	p := d.lock(req.Owner)
 	defer p.unlock()
+	known := map[*job]bool{}
 	for _, r := range req.Runners {
-		p.inherit(r)
+		known[p.inherit(r)] = true
 	}
+	p.forgetRemnants(known)
 	maps.DeleteFunc(d.detached, func(_ string, j *job) bool { return j.expired() })
 	if !p.listed && p.mode != runner.ModeStandby && p.mode != runner.ModeStopped {
 		p.listed = true
 		d.announcePools()
 	}
 	return nil
+}
+
+// forgetRemnants frees the IDs of inherited commands whose runners have left the sweeps
+// with no final record. The Manager gives none for the mere remnant of an instance.
+func (p *pool) forgetRemnants(known map[*job]bool) {
+	for id, j := range p.dispatcher.detached {
+		switch {
+		case j.pool != p || !j.command.inherited || j.ended():
+		case known[j]:
+			j.command.swept = true
+		case j.command.swept:
+			j.end(runner.ResultUnknown, fmt.Errorf("command %q is %w: only a remnant of its runner was left", id, runner.ErrNotFound))
+			delete(p.dispatcher.detached, id)
+		}
+	}
 }
 
 // inherit returns the job of r, if that is a command which was submitted to an earlier Manager.

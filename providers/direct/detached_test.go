@@ -104,3 +104,75 @@ func TestACommandChoosesItsSizeWithinLimitsAndIsChargedAtThat(t *testing.T) {
 		assert.ErrorContains(r, r.Submit(r.Context(), "no good", command("x")), "ID:")
 	})
 }
+
+// remnants is a backend that shows each instance as one that was made and never started.
+type remnants struct{ runner.Backend }
+
+func (b remnants) List(ctx context.Context, owner runner.Owner) ([]runner.Instance, error) {
+	list, err := b.Backend.List(ctx, owner)
+	for i := range list {
+		list[i] = remnantOf(list[i])
+	}
+	return list, err
+}
+
+func (b remnants) Lookup(ctx context.Context, ref runner.Ref) (runner.Instance, error) {
+	instance, err := b.Backend.Lookup(ctx, ref)
+	return remnantOf(instance), err
+}
+
+func remnantOf(instance runner.Instance) runner.Instance {
+	return runner.Instance{Name: instance.Name, Phase: runner.PhaseGone, Labels: instance.Labels}
+}
+
+func TestASubmittedCommandOfWhichOnlyARemnantIsLeftCanBeSubmittedAgain(t *testing.T) {
+	inRig(t, func(r *rig) {
+		pool := func() runner.Pool { return r.commandPool("jobs", 1) }
+		r.start(pool())
+		require.NoError(r, r.Submit(r.Context(), "lost", command("hello", "10h")))
+		pass(time.Minute)
+		r.restart(func() runner.Pool {
+			return runner.Pool{Name: "jobs", Provider: r.Commands(), Backend: remnants{r.backend}, Max: 1}
+		})
+
+		ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+		defer cancel()
+		_, err := r.Attach(ctx, "lost", nil)
+		require.ErrorIs(r, err, runner.ErrNotFound)
+		require.NoError(r, r.manager.UpdatePool(pool()))
+		require.NoError(r, r.Submit(r.Context(), "lost", command("again", "1s")))
+		_, _, err = r.attach("lost")
+		require.NoError(r, err)
+	})
+}
+
+func TestASizeThatNoRunnerCanHaveIsRefusedAtOnce(t *testing.T) {
+	inRig(t, func(r *rig) {
+		provider, err := r.CommandsWith(direct.CommandsConfig{MaxCPU: 4, MaxMemory: 1 << 30})
+		require.NoError(r, err)
+		r.start(runner.Pool{Name: "jobs", Provider: provider, Backend: r.backend, Max: 1})
+		err = r.Submit(r.Context(), "tiny", direct.Command{Args: []string{"x"}, CPU: 0.0001, Memory: 512})
+		require.ErrorContains(r, err, "CPU:")
+		require.ErrorContains(r, err, "Memory:")
+	})
+}
+
+func TestACommandLargerThanItsBudgetFailsAndHoldsUpNoOther(t *testing.T) {
+	inRig(t, func(r *rig) {
+		provider, err := r.CommandsWith(direct.CommandsConfig{MaxMemory: 16 << 30})
+		require.NoError(r, err)
+		pool := runner.Pool{Name: "jobs", Provider: provider, Backend: r.backend, Max: 2, Budget: "host", Runner: runner.Template{Memory: 1 << 30}}
+		r.start()
+		require.NoError(r, r.manager.Update([]runner.Pool{pool}, []runner.Budget{{Name: "host", Memory: 4 << 30}}))
+
+		ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+		defer cancel()
+		huge := r.submit(ctx, direct.Command{Args: []string{"huge"}, Memory: 8 << 30})
+		_, err = r.submit(ctx, command("small", "1s")).wait()
+		require.NoError(r, err)
+		_, err = huge.wait()
+		require.ErrorIs(r, err, runner.ErrInvalid)
+		assert.ErrorContains(r, err, `budget "host"`)
+		assert.Equal(r, []string{"small"}, r.noted("start"))
+	})
+}

@@ -63,7 +63,7 @@ func (o *output) copy(r runner.Runner, ended <-chan struct{}) error {
 	for chunk := make([]byte, 32<<10); ; {
 		n, err := o.backlog.read(o.wanted, chunk)
 		switch {
-		case errors.Is(err, io.EOF):
+		case err == io.EOF: //nolint:errorlint // One that is wrapped is a connection that broke.
 			return nil
 		case err != nil:
 			return fmt.Errorf("read the output: %w", err)

@@ -3,9 +3,11 @@ package direct_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -88,4 +90,16 @@ func TestOutputThatWasDroppedIsReported(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAConnectionThatClosesIsNotTheEndOfTheOutput(t *testing.T) {
+	inRig(t, func(r *rig) {
+		closed := iotest.ErrReader(fmt.Errorf("get the log: %w", io.EOF))
+		pool := r.commandPool("jobs", 1)
+		pool.Backend = withLogs(r.backend, slices.Repeat([]io.Reader{closed}, 100)...)
+		r.start(pool)
+		result, err := r.submit(r.Context(), direct.Command{Args: []string{"hello", "1s"}, Output: io.Discard}).wait()
+		require.NoError(r, err)
+		assert.ErrorContains(r, result.OutputErr, "get the log")
+	})
 }

@@ -132,8 +132,8 @@ func (p *pool) wantsRunner(j *job) bool { return j.seat == nil && p.dispatcher.h
 // Manager has others to try when the first cannot start.
 const leastListed = 64
 
-// demand names the bound jobs that have a runner, and as many as could get one.
-// It counts the rest, and so costs no more for a long queue, unless that has keys.
+// demand lists the bound jobs that have a runner, and as many more as could get one.
+// The rest are only counted, so a long queue is not walked unless its jobs have keys.
 func (p *pool) demand() runner.Demand {
 	demand := runner.Demand{Waiting: p.queue.unbound}
 	var listed []*job

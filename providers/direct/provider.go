@@ -140,12 +140,8 @@ func (v *provider) takeNews(p *pool, w *watcher) runner.ProviderNews {
 
 // wake has the pool's demand reported.
 func (p *pool) wake() {
-	if p.watcher == nil {
-		return
-	}
-	select {
-	case p.watcher.wake <- struct{}{}:
-	default:
+	if p.watcher != nil {
+		wake(p.watcher.wake)
 	}
 }
 

@@ -134,7 +134,7 @@ func (d division) fill(target func(*claimant) int, jobs bool) {
 	for {
 		var next *claimant
 		for _, c := range d {
-			// One that would not fit even when all had left that can holds up no other.
+			// A claim that cannot fit beside the lingering runners is passed over, so that it blocks no other.
 			eligible := c.runners < target(c) && (!jobs && c.shortIn(used) == nil || jobs && !c.behindAJob() && c.shortIn(lingering) == nil)
 			if eligible && (next == nil || compare(c, next) < 0) {
 				next = c

@@ -51,7 +51,7 @@ func (l *lateEnds) awaits(runner, job string) bool {
 	return job != "" && l.find(runner, func(j Job) bool { return j.ID == job }) != nil
 }
 
-// resolve reports the end of the job that outcome is for, if that was held back.
+// resolve reports a job's end that was held back, now that its outcome has come. It returns false if there is none.
 func (l *lateEnds) resolve(s *scope, outcome Outcome) bool {
 	end := cmp.Or(l.find(outcome.Runner, func(j Job) bool { return j.ID == outcome.Job.ID }), l.find(outcome.Runner, outcome.Job.mayBe))
 	if end == nil {

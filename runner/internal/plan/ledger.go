@@ -124,6 +124,13 @@ func (a *Account) Join(now time.Time, budget string) {
 	l.divide(old, a)
 }
 
+// couldHold reports whether the account's budgets would have room for cost if they were empty.
+func (a *Account) couldHold(cost Amount) bool {
+	a.ledger.mu.Lock()
+	defer a.ledger.mu.Unlock()
+	return !slices.ContainsFunc(a.line, func(b Budget) bool { return !cost.Fits(b.Limit) })
+}
+
 // draw records what the pool holds and wants, and reserves up to so many starts.
 func (a *Account) draw(now time.Time, claim Claim, held Amount, starts int) Grant {
 	l := a.ledger

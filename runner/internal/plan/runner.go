@@ -181,7 +181,7 @@ func (r *runner) leave(s *scope, reason Reason) bool {
 	if !reason.outranks(d.reason) || !reason.appliesIn(s.mode) || r.ended() {
 		return false
 	}
-	// Once its end is judged, or it is known to be harmless, a kill changes nothing that is reported.
+	// The reported reason stays once the runner is concluded or proven idle. A reason that kills still condemns it.
 	if !r.concluded() && (!d.condemned || reason == ReasonAborted && !r.failing()) {
 		d.harmless = reason == ReasonAborted && !r.failing() && (d.condemned || !r.mayHaveJob(s))
 		d.reason, d.since = reason, s.now

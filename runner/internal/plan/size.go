@@ -91,6 +91,12 @@ func (s starts) total() int { return s.bound + s.unbound }
 
 func (z *sizer) survey(s *scope, ro *roster) scaling.Snapshot {
 	z.bound, z.fresh = countBound(&s.demand, ro.byJob), false
+	for i, job := range z.bound.next {
+		// A job that can never fit would block the queue. It is granted the usual size, so that its launch refuses it.
+		if cost := job.cost(s.unitCost); cost != s.unitCost && !z.account.couldHold(cost) {
+			z.bound.next[i].CPU, z.bound.next[i].Memory = 0, 0
+		}
+	}
 	z.load = estimate(&s.tally, s.demand.Demand, z.bound)
 	return scaling.Snapshot{
 		Time: s.now, Waiting: z.load.Waiting, Busy: z.load.Busy, Idle: z.load.Idle, Starting: z.load.Starting,

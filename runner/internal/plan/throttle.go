@@ -38,7 +38,7 @@ func (t *throttle) failed(s *scope, r *runner, fault *Fault) {
 
 func (t *throttle) endedEarly(s *scope, r *runner) { t.setback(s, r.createdAt, 1, longestPace) }
 
-// setback holds back the next start, unless the runner is of the first waves that go free.
+// setback delays the next start, by more with each wave. The first free waves cause no delay.
 func (t *throttle) setback(s *scope, created time.Time, free int, longest time.Duration) {
 	if !t.recent(s.now) {
 		t.waves = 0
