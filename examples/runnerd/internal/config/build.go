@@ -26,7 +26,7 @@ type Setup struct {
 	Token *registration.Cache
 	// Webhooks are by path.
 	Webhooks map[string]Route
-	// Dispatcher takes the jobs of the direct pools.
+	// Dispatcher takes the jobs of the direct pools. It is the same in every reload, since a dropped pool may still have some.
 	Dispatcher *direct.Dispatcher
 	// Authorities issue the certificates of leased runners, by pool.
 	Authorities map[string]*Authority
@@ -94,7 +94,7 @@ func newBuilder(r *report, previous *Setup, logger *slog.Logger) *builder {
 	if previous != nil {
 		b.previous = previous.made
 	}
-	b.result.Recorder = recorderOf(previous)
+	b.result.Recorder, b.result.Dispatcher = recorderOf(previous), dispatcherOf(previous)
 	return b
 }
 

@@ -43,17 +43,20 @@ func (f *File) IsDirect(pool string) bool {
 	return slices.ContainsFunc(f.Pools, func(p Pool) bool { return p.Name == pool && p.Provider.Direct != nil })
 }
 
+func dispatcherOf(previous *Setup) *direct.Dispatcher {
+	if previous != nil {
+		return previous.Dispatcher
+	}
+	dispatcher, _ := direct.NewDispatcher(direct.Config{}) // The zero config is valid.
+	return dispatcher
+}
+
 func (b *builder) direct(key string, p Pool) runner.Provider {
 	if b.file.Auth.Token == (Token{}) && !b.isSpoiled("auth") {
 		b.addf(key, "lets callers run any command, so it needs a token: set auth.tokenEnv or auth.tokenFile")
 	}
-	dispatcher, err := keep(b, func() (*direct.Dispatcher, error) { return direct.NewDispatcher(direct.Config{}) })
-	if b.explain(key, err, nil); err != nil {
-		return nil
-	}
-	b.result.Dispatcher = dispatcher
-	lease := p.Provider.Direct.Lease
 	d := p.Provider.Direct
+	dispatcher, lease := b.result.Dispatcher, d.Lease
 	commands := direct.CommandsConfig{Images: d.Images, MaxCPU: float64(d.MaxCPU), MaxMemory: int64(d.MaxMemory), KeepResults: time.Duration(d.KeepResults)}
 	if lease == nil {
 		return b.keepProvider(key, nil, func() (runner.Provider, error) { return dispatcher.CommandsWith(commands) }, p.Name, commands)

@@ -112,3 +112,16 @@ func TestAReloadRefusesWhatNeedsARestartOrCannotBeRead(t *testing.T) {
 	assert.ErrorContains(t, err, ":3: name: cannot change in a reload")
 	assert.ErrorContains(t, err, "pools[1].runner.files[1].secret: ")
 }
+
+func TestTheDispatcherOutlastsAReloadWithNoDirectPool(t *testing.T) {
+	t.Setenv("TOKEN", "secret")
+	const head = "name: acme\nauth: {tokenEnv: TOKEN}\npools: "
+	direct := mustParse(t, head+"[{name: jobs, max: 1, provider: {direct: {}}, backend: {process: {}}}]")
+	first, err := direct.Build(nil, nil)
+	require.NoError(t, err)
+	without, err := mustParse(t, head+"[]").Build(first, nil)
+	require.NoError(t, err)
+	again, err := direct.Build(without, nil)
+	require.NoError(t, err)
+	assert.Same(t, first.Dispatcher, again.Dispatcher, "only it knows the commands that still run")
+}

@@ -42,7 +42,7 @@ type Fleet struct {
 type Host struct {
 	// Address and WebhookAddress are where a standby reaches this daemon.
 	Address, WebhookAddress string
-	// PrimeForecasts gives the forecasts of setup their history, but for those in primed.
+	// PrimeForecasts gives each of setup's forecasts its history, unless it is already in primed.
 	PrimeForecasts func(ctx context.Context, setup *config.Setup, primed map[string]*config.PrimedForecast)
 }
 

@@ -127,7 +127,7 @@ func (f *Fleet) update(pools []runner.Pool) {
 	}
 }
 
-// record notes the settings of the file's pools, but for those that have yet to take them.
+// record notes the settings of the file's pools. A pool with a pending move keeps its old ones.
 func (f *Fleet) record(setup *config.Setup, pending ...move) {
 	for _, pool := range setup.File.Pools {
 		f.managed[pool.Name] = true

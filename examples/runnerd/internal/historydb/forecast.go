@@ -10,7 +10,7 @@ import (
 // MostTraffic bounds the jobs that are read of one pool.
 const MostTraffic = 200_000
 
-// PrimeForecasts gives setup's forecasts their pools' history, but for those in primed.
+// PrimeForecasts gives each of setup's forecasts its pool's history, unless it is already in primed.
 // It gives up soon, since jobs wait meanwhile, and a forecast also learns as it goes.
 func (h *DB) PrimeForecasts(ctx context.Context, setup *config.Setup, primed map[string]*config.PrimedForecast) {
 	ctx, cancel := context.WithTimeout(ctx, QueryTimeout)

@@ -23,7 +23,7 @@ import (
 
 const (
 	maxRequestBytes = 1 << 20
-	// streamPatience is how long a caller may take nothing of its answer, as one that shows it in a pager does.
+	// streamPatience is how long a caller may stop reading, as a pager does, before its job is cancelled.
 	streamPatience = 10 * time.Minute
 )
 

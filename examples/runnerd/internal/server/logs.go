@@ -32,7 +32,7 @@ func (s *Server) serveLog(w http.ResponseWriter, r *http.Request) {
 	}
 	defer log.Close()
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	out := streamWriter{w}
+	out := streamWriter{w, writeTimeout}
 	_, _ = out.Write(nil) // The caller hears at once, though a followed runner may be silent.
 	if _, err := io.Copy(out, log); err != nil {
 		panic(http.ErrAbortHandler) // Only a broken stream tells the caller that there was more.

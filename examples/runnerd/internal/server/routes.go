@@ -9,6 +9,12 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
+// The routes whose answers last as long as a job.
+const (
+	commandsRoute = "POST /api/pools/{pool}/commands"
+	leasesRoute   = "POST /api/pools/{pool}/leases"
+)
+
 func (s *Server) routes() *http.ServeMux {
 	guard, control, dispatch := guard{s.fleet.Setup, s.standby}, control{s.fleet, s.manager}, &dispatch{fleet: s.fleet, manager: s.manager}
 	mux := http.NewServeMux()
@@ -28,8 +34,8 @@ func (s *Server) routes() *http.ServeMux {
 	mux.Handle("POST /api/pools/{pool}/resume", guard.require(toChange, control.servePause(false)))
 	mux.Handle("POST /api/pools/{pool}/clear", guard.require(toChange, control.serveClear))
 	mux.Handle("GET /api/runners/{runner}/log", guard.require(toChange, s.serveLog))
-	mux.Handle("POST /api/pools/{pool}/commands", guard.require(toChange, dispatch.serveCommand))
-	mux.Handle("POST /api/pools/{pool}/leases", guard.require(toChange, dispatch.serveLease))
+	mux.Handle(commandsRoute, guard.require(toChange, dispatch.serveCommand))
+	mux.Handle(leasesRoute, guard.require(toChange, dispatch.serveLease))
 	mux.Handle("POST /api/runners/{runner}/drain", guard.require(toChange, control.serveOrder(s.manager.DrainRunner)))
 	mux.Handle("POST /api/runners/{runner}/abort", guard.require(toChange, control.serveOrder(s.manager.AbortRunner)))
 	mux.Handle("DELETE /api/leases/{runner}", guard.require(toChange, dispatch.serveRelease))

@@ -56,7 +56,7 @@ func (c *leaderCache) get(ctx context.Context, store *state.Store) (state.State,
 }
 
 // forward has the leader answer r, if this daemon stands by, and reports whether r was answered.
-// Daemons that share no state never learn who leads. Among those, r is not answered if ownWillDo.
+// A standby that shares no state cannot find the leader. It then refuses r or, if ownWillDo, leaves r to the caller.
 func (s *standby) forward(w http.ResponseWriter, r *http.Request, address func(state.State) string, ownWillDo bool) bool {
 	status := s.manager.Status()
 	if status.Mode != runner.ModeStandby {
@@ -82,7 +82,13 @@ func (s *standby) forward(w http.ResponseWriter, r *http.Request, address func(s
 	case address(stored) == "":
 		refuse(w, r, errors.New("none has put its address in the state, which the daemons must share"))
 	default:
-		s.proxy(r, address(stored), refuse).ServeHTTP(streamWriter{w}, r)
+		out := streamWriter{w, writeTimeout}
+		if r.Pattern == commandsRoute || r.Pattern == leasesRoute { // The job would end with its connection.
+			hold(r)
+			out.patience = streamPatience
+		}
+		s.proxy(r, address(stored), refuse).ServeHTTP(out, r)
+		out.extend() // A followed log may end after a long silence.
 	}
 	return true
 }

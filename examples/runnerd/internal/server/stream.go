@@ -9,7 +9,10 @@ import (
 )
 
 // streamWriter gives each write a deadline of its own, so that a stream may last.
-type streamWriter struct{ http.ResponseWriter }
+type streamWriter struct {
+	http.ResponseWriter
+	patience time.Duration
+}
 
 func (s streamWriter) Unwrap() http.ResponseWriter { return s.ResponseWriter }
 
@@ -26,7 +29,7 @@ func (s streamWriter) Write(p []byte) (int, error) {
 }
 
 func (s streamWriter) extend() {
-	_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout)) // A recorder has none.
+	_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now().Add(s.patience)) // A recorder has none.
 }
 
 // stream is an answer that lasts as long as its job.
