@@ -107,6 +107,26 @@ func TestAMovedPoolServesItsNewPlaceAndCleansItsOldOne(t *testing.T) {
 	}
 }
 
+func TestABackendThatAReloadTookOutIsStillCleanedAfterARestart(t *testing.T) {
+	const old, kept = "\n      - {name: old, process: {dir: runners, minFreeBytes: 0}}", "\n      - {name: kept, process: {dir: kept, minFreeBytes: 0}}"
+	on := func(backends string) string {
+		return strings.Replace(linuxPool, "backend: $HERE", "backends:"+backends, 1) + withToken
+	}
+	s := newSite(t, on(old+kept))
+	kill := s.startChild()
+	job := s.holdJob()
+	s.configure(on(kept))
+	s.ask(0, "reload")
+	kill()
+
+	s.start()
+	s.awaitStatus(func(s api.Status) bool { return len(s.Leftovers) == 1 })
+	s.github.Finish(job)
+	s.awaitStatus(func(s api.Status) bool { return len(s.Leftovers) == 0 })
+	assert.Equal(t, "success", s.github.Job(job).Conclusion)
+	s.assertClean()
+}
+
 func TestWhatCannotBeDrainedIsNamedWithTheCommandThatClearsIt(t *testing.T) {
 	t.Parallel()
 	for name, lose := range map[string]func(*site) error{

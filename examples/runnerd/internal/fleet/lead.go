@@ -115,7 +115,7 @@ func (f *Fleet) poolsOf(setup *config.Setup) []runner.Pool {
 func (f *Fleet) recordProven(setup *config.Setup, status runner.Status) {
 	for _, pool := range setup.File.Pools {
 		if pool.Rollback && status.Pool(pool.Name).Proven {
-			f.memory.Edit(pool.Name, func(p *state.Pool) { p.Good = p.Applied })
+			f.memory.Edit(pool.Name, func(p *state.Pool) { p.Good = pool.Settings() })
 		}
 	}
 }
@@ -127,11 +127,14 @@ func (f *Fleet) update(pools []runner.Pool) {
 	}
 }
 
-// record notes the settings of the file's pools. A pool with a pending move keeps its old ones.
+// record notes the settings of the file's pools. A pool keeps its old ones while its move is
+// pending, or while it drains a backend that only those name, so that a next leader can finish that.
 func (f *Fleet) record(setup *config.Setup, pending ...move) {
-	for _, pool := range setup.File.Pools {
+	status := f.manager.Status()
+	for i, pool := range setup.File.Pools {
 		f.managed[pool.Name] = true
-		if f.leading && !slices.ContainsFunc(pending, func(m move) bool { return m.old.Name == pool.Name }) {
+		drainsBackend := len(status.Pool(pool.Name).Backends) > len(config.BackendsOf(setup.Manager.Pools[i]))
+		if f.leading && !drainsBackend && !slices.ContainsFunc(pending, func(m move) bool { return m.old.Name == pool.Name }) {
 			f.memory.Edit(pool.Name, func(p *state.Pool) { p.Applied = pool.Settings() })
 		}
 	}
@@ -174,6 +177,7 @@ func (f *Fleet) drainOld(old runner.Pool) {
 func (f *Fleet) tend(ctx context.Context) {
 	setup := f.Setup()
 	f.restoreDropped(setup)
+	f.record(setup)
 	if status := f.manager.Status(); status.Mode == runner.ModeActive {
 		f.recordProven(setup, status)
 		for name, remembered := range f.memory.Pools {
