@@ -20,6 +20,9 @@ const (
 	// It comes once. If the result is late, it waits up to two minutes for that, and
 	// its Time is still that of the end.
 	EventJobEnded EventKind = "job_ended"
+	// EventPastJobs means that an adopted runner had ended PastJobs before it was found. Any of
+	// them may have been reported before, by this Manager or another: merge them by ID, and count none.
+	EventPastJobs EventKind = "past_jobs"
 	// EventPoolScaled means that the pool now wants Desired runners, for the reason in Message.
 	EventPoolScaled EventKind = "pool_scaled"
 	// EventPoolProblem means that the pool has the problem in Diagnosis, or, if that is nil, no longer any.
@@ -29,7 +32,7 @@ const (
 )
 
 // Event is one thing that happened. Its kind says which fields are set. Those of
-// one pool come in order. Subscribers share Metadata, Instance and Diagnosis, and must not change them.
+// one pool come in order. Subscribers share Metadata, Instance, Diagnosis and PastJobs, and must not change them.
 type Event struct {
 	Kind    EventKind `json:"kind"`
 	Time    time.Time `json:"time"`
@@ -55,6 +58,7 @@ type Event struct {
 	Desired   int               `json:"desired,omitempty"`
 	Mode      Mode              `json:"mode,omitempty"`
 	Metadata  map[string]string `json:"metadata,omitempty"`
+	PastJobs  []Outcome         `json:"pastJobs,omitempty"`
 
 	// Dropped counts the events that this subscriber missed just before this one.
 	Dropped int `json:"dropped,omitempty"`

@@ -67,6 +67,14 @@ func providerMessage(owner Owner, news ProviderNews) message {
 			input.Outcomes = append(input.Outcomes, *outcome.forPlanner())
 		}
 	}
+	for _, past := range news.PastJobs {
+		if m.pastJobs == nil {
+			m.pastJobs = map[string][]Outcome{}
+		}
+		if owner.Owns(past.Runner) {
+			m.pastJobs[past.Runner] = append(m.pastJobs[past.Runner], past)
+		}
+	}
 	if news.Demand != nil {
 		input.Demand, m.demand, m.queue = new(news.Demand.forPlanner()), true, news.Demand.firstQueued()
 	}

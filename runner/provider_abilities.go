@@ -32,6 +32,9 @@ type ProviderNews struct {
 	// Outcomes are of jobs that ended on the pool's runners, even on removed ones.
 	// Repeats are dropped by runner and job ID.
 	Outcomes []Outcome
+	// PastJobs ended on adopted runners before those were found. They decide nothing,
+	// and are only passed on as [EventPastJobs].
+	PastJobs []Outcome
 	// Look asks for a Demand and a List, because news may have been missed.
 	Look bool
 	// Problem is a failure that the watcher is riding out. It is shown until news without one.

@@ -67,6 +67,9 @@ func (rp *reporter) file(now time.Time, m *message) {
 	for i := range m.registrations {
 		rp.dossier(m.registrations[i].Name).remark = m.registrations[i].Detail
 	}
+	for name, jobs := range m.pastJobs {
+		rp.journal.publish(Event{Kind: EventPastJobs, Time: now, Runner: name, Adopted: true, PastJobs: jobs})
+	}
 	switch input := m.input.(type) {
 	case plan.Examined:
 		rp.dossier(input.Runner).tail = m.tail

@@ -12,6 +12,8 @@ type message struct {
 
 	instances     []Instance
 	registrations []Registration
+	// pastJobs are by runner.
+	pastJobs map[string][]Outcome
 	// queue replaces the waiting jobs, if demand is set.
 	queue  []QueuedJob
 	demand bool

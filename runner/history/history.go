@@ -84,7 +84,7 @@ func (h *History) Record(manager *runner.Manager) (stop func()) {
 	r := &recording{writer: startWriter(h.store, h.config)}
 	r.tracker = newTracker(r.writer, h.config.HourlyPrice)
 	r.follower = follow.Start(manager, follow.View{
-		Kinds: []runner.EventKind{runner.EventRunnerChanged, runner.EventRunnerFailed, runner.EventJobStarted, runner.EventJobEnded},
+		Kinds: []runner.EventKind{runner.EventRunnerChanged, runner.EventRunnerFailed, runner.EventJobStarted, runner.EventJobEnded, runner.EventPastJobs},
 		Event: r.tracker.event, Look: r.tracker.look, Interval: lookInterval,
 	})
 	h.recording.Store(r)

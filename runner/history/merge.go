@@ -35,6 +35,8 @@ type sightingKind int
 const (
 	jobRuns sightingKind = iota
 	jobEnded
+	// jobPast means that it ended at no known time, before the runner's latest.
+	jobPast
 	// noJob means that the runner was found without one.
 	noJob
 )
@@ -81,11 +83,13 @@ func (d *storedRunner) see(s *sighting) {
 		}
 		return
 	}
+	// The log of a runner that serves one job names no other, unless that job has forged it.
+	if s.kind == jobPast && (!d.Reusable || s.job.ID == "") {
+		return
+	}
 	j := d.find(s)
 	if j == nil {
-		d.Jobs++
-		d.jobs = append(d.jobs, jobRow{Job: Job{Runner: d.Name}, Seq: d.Jobs, NoticedAt: s.time})
-		j = &d.jobs[len(d.jobs)-1]
+		j = d.add(s)
 	}
 	news := d.onOwnClock(s)
 	if news.StartedAt.After(j.NoticedAt.Add(clockSlack)) { // It was seen to run before then.
@@ -100,7 +104,7 @@ func (d *storedRunner) see(s *sighting) {
 	switch {
 	case s.kind == jobRuns && j.undecided():
 		j.Result = ""
-	case s.kind == jobEnded:
+	case s.kind == jobEnded, s.kind == jobPast:
 		if j.Result == "" || j.Result == runner.ResultUnknown {
 			j.Result = s.result
 		}
@@ -111,6 +115,18 @@ func (d *storedRunner) see(s *sighting) {
 			j.EndedAt = earliestKnown(j.EndedAt, s.time)
 		}
 	}
+}
+
+// add makes the row of a new job. A past one goes before the last, which may still run.
+func (d *storedRunner) add(s *sighting) *jobRow {
+	d.Jobs++
+	row, i := jobRow{Job: Job{Runner: d.Name}, Seq: d.Jobs, NoticedAt: s.time, Past: s.kind == jobPast}, len(d.jobs)
+	if row.Past && i > 0 && d.jobs[i-1].Seq == d.Jobs-1 && !d.jobs[i-1].Past {
+		i--
+		row.Seq, d.jobs[i].Seq = d.jobs[i].Seq, row.Seq
+	}
+	d.jobs = slices.Insert(d.jobs, i, row)
+	return &d.jobs[i]
 }
 
 // undecided reports whether no witness has told of the job's end.
@@ -127,7 +143,7 @@ func (d *storedRunner) find(s *sighting) *jobRow {
 	for i := range slices.Backward(d.jobs) {
 		j := &d.jobs[i]
 		switch last := j.Seq == d.Jobs; {
-		case j.ID != "" && s.job.ID != "":
+		case j.ID != "" && s.job.ID != "", j.Past, s.kind == jobPast:
 		case !d.Reusable,
 			j.NoticedAt.Equal(s.time),
 			!start.IsZero() && start.Equal(j.StartedAt),

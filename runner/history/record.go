@@ -77,6 +77,8 @@ type jobRow struct {
 	// Seq counts the runner's jobs from 1. It is the key, since an ID may come late or never.
 	Seq       int       `json:"seq"`
 	NoticedAt time.Time `json:"noticedAt"`
+	// Past says that it was long over when it was noticed, so that only its ID tells it.
+	Past bool `json:"past,omitempty"`
 }
 
 // at is the time by which the row is ordered and expired.

@@ -12,6 +12,8 @@ import (
 const (
 	// jobsLoaded is how many of a runner's latest jobs are read along with it.
 	jobsLoaded = 8
+	// idsPerStatement is the most jobs that one statement looks up.
+	idsPerStatement = 200
 	// expiryChunk is the most rows of a table that one transaction expires.
 	expiryChunk = 1000
 )
@@ -90,14 +92,12 @@ func load(ctx context.Context, tx *sql.Tx, reports []*report) (map[string]*store
 		return nil, err
 	}
 	for _, news := range reports {
-		for _, seen := range news.jobs {
-			if d := stored[news.runner.Name]; d.Jobs > jobsLoaded && seen.job.ID != "" {
-				old, err := records[jobRow](ctx, tx, `SELECT record FROM runnerkit_jobs WHERE id = $1 AND runner = $2`, seen.job.ID, d.Name)
-				if err != nil {
-					return nil, err
-				}
-				jobs = append(jobs, old...)
+		if stored[news.runner.Name].Jobs > jobsLoaded {
+			named, err := loadNamed(ctx, tx, news)
+			if err != nil {
+				return nil, err
 			}
+			jobs = append(jobs, named...)
 		}
 	}
 	slices.SortFunc(jobs, func(a, b jobRow) int { return a.Seq - b.Seq })
@@ -107,6 +107,27 @@ func load(ctx context.Context, tx *sql.Tx, reports []*report) (map[string]*store
 		}
 	}
 	return stored, nil
+}
+
+// loadNamed returns the stored jobs whose IDs news has.
+func loadNamed(ctx context.Context, tx *sql.Tx, news *report) (jobs []jobRow, err error) {
+	var ids []string
+	for i := range news.jobs {
+		if id := news.jobs[i].job.ID; id != "" {
+			ids = append(ids, id)
+		}
+	}
+	for chunk := range slices.Chunk(ids, idsPerStatement) {
+		var q query
+		q.require("id IN " + q.list(chunk))
+		q.match("runner", news.runner.Name)
+		named, err := records[jobRow](ctx, tx, "SELECT record FROM runnerkit_jobs"+q.where(), q.args...)
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, named...)
+	}
+	return jobs, nil
 }
 
 const selectLiveRunners = `SELECT record FROM runnerkit_runners WHERE manager = $1 AND ended = 0`

@@ -105,6 +105,11 @@ func (t *tracker) event(e runner.Event) {
 	case runner.EventJobEnded:
 		job := tidy(*e.Job)
 		seen = []sighting{{kind: jobEnded, time: at, job: job, watched: r.endJob(job.ID), result: e.Result, diagnosis: e.Diagnosis}}
+	case runner.EventPastJobs:
+		for i := range e.PastJobs {
+			past := &e.PastJobs[i]
+			seen = append(seen, sighting{kind: jobPast, time: at, job: tidy(past.Job), result: cmp.Or(past.Result, runner.ResultUnknown)})
+		}
 	}
 	t.writer.add(report{runner: r.Runner, time: at, jobs: seen})
 }

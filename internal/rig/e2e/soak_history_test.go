@@ -41,8 +41,7 @@ func (s *soak) auditHistory() {
 			if i < 0 {
 				missing++
 				logLost := s.Kind == onKubernetes && truth.endedAt.Sub(truth.startedAt) < briefJob
-				skipped := l.config.Reusable && s.outlivedDaemon(truth) && s.killedDaemon(truth.startedAt.Add(-historyLag), truth.endedAt.Add(historyLag))
-				assert.True(s.t, killed || logLost || skipped, "the history lacks %v", truth)
+				assert.True(s.t, killed || logLost, "the history lacks %v", truth)
 				continue
 			}
 			job := recorded[i]
@@ -77,9 +76,6 @@ func (s *soak) auditHistory() {
 func (s *soak) outlivedDaemon(job fate) bool {
 	var record history.Runner
 	require.NoError(s.t, json.Unmarshal(s.daemon.get("/api/runners/"+job.runner), &record))
-	return s.killedDaemon(record.CreatedAt.Add(-time.Second), job.endedAt.Add(historyLag))
-}
-
-func (s *soak) killedDaemon(from, to time.Time) bool {
+	from, to := record.CreatedAt.Add(-time.Second), job.endedAt.Add(historyLag)
 	return slices.ContainsFunc(s.daemonKills, func(at time.Time) bool { return at.After(from) && at.Before(to) })
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/runnerkit/runnerkit/internal/retry"
@@ -23,7 +24,7 @@ type jobLog struct {
 	// open jobs have no outcome yet. The last is the one that began last.
 	open []*openJob
 	last *runner.Outcome
-	// caughtUp says that an adopted runner's past jobs were skipped.
+	// caughtUp says that an adopted runner's past jobs were read.
 	caughtUp bool
 }
 
@@ -124,7 +125,7 @@ func (p *Provider) meet(r runner.Runner) *memory {
 }
 
 // readLog notes the jobs that r's log names. Of those that an adopted runner
-// had before, it takes only the last: an earlier process reported the others.
+// had before, only the last can still run: the others are [pastJobs].
 func (p *Provider) readLog(ctx context.Context, r runner.Runner, m *memory, follow bool) error {
 	p.mu.Lock()
 	behind := r.Adopted && !m.caughtUp && !m.single
@@ -142,9 +143,7 @@ func (p *Provider) readLog(ctx context.Context, r runner.Runner, m *memory, foll
 		}
 		p.mu.Lock()
 		if last := len(past) - 1; last >= 0 && !m.caughtUp {
-			for _, job := range past[:last] {
-				m.see(job)
-			}
+			p.notePast(r.Ref, slices.DeleteFunc(past[:last], func(job runner.Job) bool { return !m.see(job) }))
 			p.note(m, past[last])
 		}
 		m.caughtUp = true

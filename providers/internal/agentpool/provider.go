@@ -21,6 +21,7 @@ type Provider struct {
 	runners   map[string]*memory
 	watchers  map[runner.Owner]*watcher
 	rings     map[runner.Owner]*ring
+	past      map[runner.Owner]pastJobs
 	busySince map[string]time.Time // by agent ID; nil until the first list
 	tasks     tasks
 	unknown   unknownRuns
@@ -56,7 +57,7 @@ type memory struct {
 func New(config Config) *Provider {
 	return &Provider{
 		config: config, runners: map[string]*memory{}, watchers: map[runner.Owner]*watcher{}, rings: map[runner.Owner]*ring{},
-		unknown: unknownRuns{}, woken: make(chan struct{}),
+		past: map[runner.Owner]pastJobs{}, unknown: unknownRuns{}, woken: make(chan struct{}),
 	}
 }
 

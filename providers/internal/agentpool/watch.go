@@ -68,6 +68,7 @@ func (p *Provider) Watch(ctx context.Context, req runner.WatchRequest, report fu
 		p.mu.Unlock()
 		report(news)
 		p.reportOutcomes(ctx, req.Owner, news, report)
+		p.settlePast(ctx, req.Owner)
 
 		maxAge = p.config.IdleInterval
 		if time.Now().Before(briskUntil) || p.hasAgents(req.Owner) || p.awaitsOffer() || news.Demand != nil && news.Demand.Waiting > 0 {
