@@ -1,10 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -47,21 +45,10 @@ func TestDoctorLeavesARunningDaemonAlone(t *testing.T) {
 	awaitGitHub(t, s.github, func(r githubtest.Record) bool { return r.Done == 1 })
 }
 
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
-
 func TestDoctorLetsItsRunnerFinishAJob(t *testing.T) {
 	s := newSite(t, infraPool+"\n    jobTimeout: 1ms")
 	run := s.terraform.Queue(terraformtest.Run{AgentPool: "infra", PlanOnly: true, Hold: true})
-	out := &output{}
-	status := beginWith(t.Context(), writerFunc(func(line []byte) (int, error) {
-		// Doctor stops its runner right after this line, which could else be before that has asked for a job.
-		if bytes.Contains(line, []byte("comes online")) {
-			assert.Eventually(t, func() bool { return s.terraform.RunState(run).Status == "planning" }, patience, 10*time.Millisecond)
-		}
-		return out.Write(line)
-	}), "doctor", "--config", s.path)
+	out, status := begin(t.Context(), "doctor", "--config", s.path)
 	out.await(t, "has taken a job")
 	s.terraform.Finish(run)
 	require.Equal(t, 0, <-status, "%s", out)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -88,19 +87,14 @@ func eventually(t *testing.T, check func(*assert.CollectT)) {
 
 // begin starts a command in this process. Its channel yields the exit status.
 func begin(ctx context.Context, args ...string) (*output, <-chan int) {
-	out := &output{}
-	return out, beginWith(ctx, out, args...)
-}
-
-func beginWith(ctx context.Context, out io.Writer, args ...string) <-chan int {
-	status, root := make(chan int, 1), rootCommand()
+	out, status, root := &output{}, make(chan int, 1), rootCommand()
 	root.SetOut(out)
 	root.SetErr(out)
 	root.SetIn(strings.NewReader(""))
 	root.SetArgs(args)
 	root.SetContext(ctx)
 	go func() { status <- execute(root) }()
-	return status
+	return out, status
 }
 
 // expect runs a command that must exit with want, and returns its output.

@@ -105,6 +105,7 @@ func (w *World) step(a *Agent, step standin.Step, patience time.Duration) (reply
 	switch step {
 	case standin.Join:
 		reply.Agent, reply.Pool = a.ID, a.Pool
+		w.assign(a) // So a job can be on its way while the agent's log still says that it waits.
 	case standin.Next:
 		switch w.assign(a); {
 		case a.job != nil:

@@ -191,7 +191,8 @@ func (a *agent) serve(ctx context.Context) error {
 // nextJob returns nil if no job will come.
 func (a *agent) nextJob(ctx context.Context) (*Job, error) {
 	a.say(Event{Kind: Waiting})
-	for !a.stopping.Load() {
+	// It asks at least once, since the service may already have given it a job.
+	for more := true; more; more = !a.stopping.Load() {
 		reply, err := a.insist(ctx, Next)
 		if reply.Over && !a.stopping.Load() {
 			a.say(Event{Kind: TaskGone})
