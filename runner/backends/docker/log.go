@@ -109,7 +109,11 @@ func (e *engine) log(ctx context.Context, c *inspected, opts runner.LogOptions, 
 	go func() {
 		defer stop()
 		defer frames.Close()
-		_, err := stdcopy.StdCopy(w, w, frames)
+		followed := &followedLog{to: w}
+		_, err := stdcopy.StdCopy(followed, followed, frames)
+		if err == nil && opts.Follow && opts.Whole && opts.Tail <= 0 {
+			err = e.finishLog(ctx, c, followed)
+		}
 		w.CloseWithError(err)
 	}()
 	return runner.Redact(logStream{r, frames}, slices.Concat(c.secretVariables(), files, others)...), nil

@@ -6,6 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -49,6 +53,39 @@ func TestOutputThatWasRotatedAwayBeforeTheFirstReadIsReported(t *testing.T) {
 		assert.Equal(t, want == nil, bytes.Count(output, []byte("\n")) == lines)
 		require.NoError(t, stream.Close())
 	}
+}
+
+func TestAFollowedLogThatTheEngineEndsEarlyIsFinished(t *testing.T) {
+	b := newBench(t)
+	address, err := client.ParseHostURL(b.api.DaemonHost())
+	require.NoError(t, err)
+	// The engine does this only under load, so here a followed log gives just its first entry.
+	engine := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "engine" },
+		Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, address.Scheme, address.Host)
+		}},
+		ModifyResponse: func(r *http.Response) error {
+			if r.Request.URL.Query().Get("follow") == "" {
+				return nil
+			}
+			const header = 8
+			first, err := io.ReadAll(io.LimitReader(r.Body, int64(header+len("one\n"))))
+			err = errors.Join(err, r.Body.Close())
+			r.Body = io.NopCloser(bytes.NewReader(first))
+			return err
+		},
+	})
+	b.Cleanup(engine.Close)
+	backend := newBackend(t, docker.Config{Host: "tcp://" + engine.Listener.Addr().String()})
+	spec := b.start(backend, runner.Template{Image: b.image(testbed.Image{}), Command: sh("echo one; echo two; echo three")})
+	b.until(backend, spec.Ref, ended)
+	stream, err := backend.Describe().Logs.Log(b.ctx(), spec.Ref, runner.LogOptions{Follow: true, Whole: true})
+	require.NoError(t, err)
+	defer stream.Close()
+	output, err := io.ReadAll(stream)
+	require.NoError(t, err)
+	assert.Equal(t, "one\ntwo\nthree\n", string(output))
 }
 
 func TestAStartEndsSoonIfItsLinkHangsAndTheNextOneWorks(t *testing.T) {
