@@ -52,7 +52,8 @@ func (s suite) TestAnOutageIsShownAndKillsNoRun(t *testing.T) {
 // Each removal begins with lists. If a retry had to read them again, a backlog
 // whose lists take most of a call's deadline would never shrink.
 func (s suite) TestABacklogOfTokensIsClearedAlthoughItsListTakesMostOfTheDeadline(t *testing.T) {
-	s.inWorld(t, ServerConfig{Latency: 8 * time.Second}, func(w *World) {
+	// Six pages of tokens, a read of the agents that is under way, and one more, just fit into a minute.
+	s.inWorld(t, ServerConfig{Latency: 7 * time.Second}, func(w *World) {
 		crashed := w.Provider(PoolConfig{})
 		for range 600 {
 			w.Register(crashed)
