@@ -1,13 +1,19 @@
 package main
 
 import (
+	"context"
+	"io"
+	"log/slog"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/klog/v2"
 
 	"github.com/runnerkit/runnerkit/providers/github/githubtest"
 )
@@ -30,4 +36,15 @@ func TestALogThatNobodyReadsHoldsUpNothing(t *testing.T) {
 	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
 	require.NoError(t, cmd.Wait())
 	s.assertClean()
+}
+
+func TestTheKubernetesClientsCancelledCallsAreNotLoggedAsErrors(t *testing.T) {
+	defer klog.CaptureState().Restore()
+	var log strings.Builder
+	logKubernetesClient(slog.NewTextHandler(&log, nil))
+	client := klog.FromContext(t.Context()).WithValues("verb", "GET")
+	client.Error(context.Canceled, "given up")
+	client.Error(io.ErrUnexpectedEOF, "cut off")
+	assert.NotContains(t, log.String(), "given up")
+	assert.Contains(t, log.String(), "cut off")
 }

@@ -10,13 +10,12 @@ import (
 	_ "time/tzdata" // Schedules must work in an image that has no zone files.
 
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
 
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 )
 
 func main() {
-	klog.SetSlogLogger(slog.New(slog.DiscardHandler)) // The Kubernetes client would write to standard error.
+	logKubernetesClient(slog.DiscardHandler) // It would write to standard error.
 	os.Exit(execute(rootCommand()))
 }
 

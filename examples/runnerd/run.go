@@ -9,7 +9,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
 
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/fleet"
@@ -40,7 +39,7 @@ the daemon and leaves its runners working, for the next start to adopt.`,
 		log := asynclog.New(handler)
 		defer log.Flush()
 		logger := slog.New(log)
-		klog.SetSlogLogger(logger)
+		logKubernetesClient(log)
 		var applied [sha256.Size]byte
 		if *watch {
 			applied = fleet.Fingerprint(*path) // Before it is loaded, so that no change is missed.
