@@ -184,6 +184,14 @@ func TestABackendThatIsTakenOutOfTheListIsDrained(t *testing.T) {
 	})
 }
 
+// slowToList answers a list after any other backend has.
+type slowToList struct{ runner.Backend }
+
+func (b slowToList) List(ctx context.Context, owner runner.Owner) ([]runner.Instance, error) {
+	time.Sleep(100 * time.Millisecond)
+	return b.Backend.List(ctx, owner)
+}
+
 func TestRunnersStayWhenASingleBackendBecomesTheFirstOfAList(t *testing.T) {
 	inScene(t, fake.Config{}, func(s *scene) {
 		pool := s.pool("linux")
@@ -191,17 +199,18 @@ func TestRunnersStayWhenASingleBackendBecomesTheFirstOfAList(t *testing.T) {
 		s.run(pool)
 		name := s.only()
 		// Both are at one location, as two node selectors in one namespace are.
-		pool.Backend, pool.Backends = nil, []runner.PoolBackend{{Name: "a", Backend: s.backend, Max: 1}, {Name: "b", Backend: s.backend}}
+		pool.Backend, pool.Backends = nil, []runner.PoolBackend{{Name: "a", Backend: slowToList{s.backend}, Max: 1}, {Name: "b", Backend: s.backend}}
 		require.NoError(s, s.manager.UpdatePool(pool))
 		s.pass(time.Minute)
 		assert.Equal(s, name, s.only())
+		assert.Equal(s, 1, s.status("linux").Backends[0].Runners)
 		s.queue("linux", 2, time.Hour)
 		s.stop()
 		s.run(pool)
 		backends := s.status("linux").Backends
 		require.Len(s, backends, 2)
-		assert.Equal(s, 2, backends[0].Runners+backends[1].Runners)
-		assert.Positive(s, backends[1].Runners)
+		assert.Equal(s, 1, backends[0].Runners)
+		assert.Equal(s, 1, backends[1].Runners)
 	})
 }
 

@@ -72,6 +72,13 @@ func (bs backends) home(lister *backend, instance *Instance) *backend {
 	return lister
 }
 
+// yields reports whether holder gives up an instance that lister has shown too. One that
+// was not started on holder belongs to the first that shows it, whichever answers sooner.
+func (bs backends) yields(holder, lister *backend, instance *Instance) bool {
+	earlier := holder.Name != instance.Labels.Backend && slices.Index(bs, lister) < slices.Index(bs, holder)
+	return !lister.Removed && (holder.Removed || earlier)
+}
+
 // configure returns the backends of new settings, with the state of those that stay.
 func (bs backends) configure(settings []Backend) backends {
 	next := make(backends, len(settings))

@@ -235,7 +235,7 @@ func (ro *roster) seeInstances(s *scope, bs backends, b *backend, instances []In
 	listed := make(map[*runner]bool, len(instances))
 	for i := range instances {
 		if r := ro.adopt(s, instances[i].Name, seq); r != nil {
-			if listed[r] = true; r.backend == nil || r.backend.Removed && !b.Removed && !r.steps.acting {
+			if listed[r] = true; r.backend == nil || bs.yields(r.backend, b, &instances[i]) && !r.steps.acting {
 				r.moveTo(bs.home(b, &instances[i]))
 			}
 			r.hearOfInstance(s, instances[i])
