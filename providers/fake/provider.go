@@ -68,13 +68,21 @@ func (p *Provider) demand(pool *pool) runner.Demand {
 	for _, j := range listed {
 		demand.Bound = append(demand.Bound, runner.BoundJob{ID: j.ID, Metadata: j.Metadata})
 	}
-	for _, j := range slices.Concat(pool.queue.waiting[:min(len(pool.queue.waiting), queueListed)], listed) {
-		if j.waits() && len(demand.Queue) < queueListed {
-			demand.Queue = append(demand.Queue, runner.QueuedJob{Job: j.public()})
-		}
-	}
-	slices.SortStableFunc(demand.Queue, func(a, b runner.QueuedJob) int { return a.QueuedAt.Compare(b.QueuedAt) })
+	demand.Queue = oldestWaiting(pool.queue.waiting, listed)
 	return demand
+}
+
+// oldestWaiting merges two lists of jobs, each oldest first, as far as [queueListed].
+func oldestWaiting(unbound, bound []*job) []runner.QueuedJob {
+	jobs := slices.Concat(unbound[:min(len(unbound), queueListed)], bound)
+	jobs = slices.DeleteFunc(jobs, func(j *job) bool { return !j.waits() })
+	slices.SortStableFunc(jobs, func(a, b *job) int { return a.QueuedAt.Compare(b.QueuedAt) })
+	jobs = jobs[:min(len(jobs), queueListed)]
+	queue := slices.Grow([]runner.QueuedJob(nil), len(jobs))
+	for _, j := range jobs {
+		queue = append(queue, runner.QueuedJob{Job: j.public()})
+	}
+	return queue
 }
 
 func (p *Provider) publishDemand(q *queue) {
