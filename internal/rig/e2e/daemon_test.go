@@ -99,6 +99,24 @@ func (d *daemon) start() {
 	}()
 }
 
+// startStandby waits until d leads, and starts a second daemon with its config, state and log. The config needs an elector.
+func (d *daemon) startStandby() *daemon {
+	d.awaitMode(runner.ModeActive)
+	standby := *d
+	standby.start()
+	d.t.Cleanup(standby.kill)
+	standby.awaitMode(runner.ModeStandby)
+	return &standby
+}
+
+// awaitMode reads the metrics, which a standby does not pass on to the leader.
+func (d *daemon) awaitMode(mode runner.Mode) {
+	metric := regexp.MustCompile(fmt.Sprintf(`\nrunnerkit_manager_mode{.*mode=%q} 1\n`, mode))
+	for began := time.Now(); !metric.Match(d.get("/metrics")); time.Sleep(poll) {
+		require.Less(d.t, time.Since(began), patience, "the daemon is not %s", mode)
+	}
+}
+
 // kill is kill -9. It returns once the daemon is dead.
 func (d *daemon) kill() {
 	_ = d.cmd.Process.Kill()

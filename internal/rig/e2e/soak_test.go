@@ -89,11 +89,13 @@ type soak struct {
 	random *rand.Rand
 	lanes  []*lane
 	engine *engine
-	daemon *daemon
+	// daemon leads, or is about to. standby may be nil.
+	daemon, standby *daemon
 
 	// victims holds when each runner that the soak killed was last left alone.
 	victims     map[string]time.Time
 	daemonKills []time.Time
+	failovers   int
 	ended       int
 }
 
@@ -144,8 +146,8 @@ func newSoak(b *bed) *soak {
 	return s
 }
 
-// storm serves jobs while the daemon is killed every few seconds. A daemon lives
-// at least until a job ends, so that a slow machine makes progress too.
+// storm serves jobs while the daemon is killed every few seconds. By turns a standby takes over,
+// or it is started again. A daemon lives at least until a job ends, so that a slow machine makes progress too.
 func (s *soak) storm() {
 	for _, l := range s.lanes {
 		l.held = l.service.queue(0, true)
@@ -153,26 +155,37 @@ func (s *soak) storm() {
 	}
 	var due time.Time
 	var endedAtStart int
-	start := func() {
-		s.daemon.start()
+	begin := func() {
+		if len(s.daemonKills)%2 == 0 {
+			s.standby = s.daemon.startStandby()
+		}
 		due, endedAtStart = time.Now().Add(s.upTo(4*time.Second)), s.ended
 	}
-	restart := func() {
-		s.daemon.kill()
-		s.daemonKills = append(s.daemonKills, time.Now())
-		start()
-	}
-	start()
+	s.daemon.start()
+	begin()
 	s.serve(s.form.stormJobs, *soakTime*2/3, func() {
 		if time.Now().After(due) && s.ended > endedAtStart {
-			restart()
+			s.replaceDaemon()
+			begin()
 		}
 	})
-	restart()
+	s.replaceDaemon()
 	for _, l := range s.lanes {
 		l.held.release()
 		l.open = append(l.open, l.held)
 	}
+}
+
+// replaceDaemon kills the daemon, and starts another unless one stands by.
+func (s *soak) replaceDaemon() {
+	s.daemon.kill()
+	s.daemonKills = append(s.daemonKills, time.Now())
+	if s.standby == nil {
+		s.daemon.start()
+		return
+	}
+	*s.daemon, s.standby = *s.standby, nil
+	s.failovers++
 }
 
 // calm has one daemon serve rounds of jobs, and compares its footprint after each
@@ -345,6 +358,6 @@ func (s *soak) audit() {
 	if s.Kind != onProcess {
 		s.t.Logf("%s: %s", s.Kind, s.engine.front)
 	}
-	s.t.Logf("%d jobs, %d runners killed, %d daemons killed", s.ended, len(s.victims), len(s.daemonKills))
+	s.t.Logf("%d jobs, %d runners killed, %d daemons killed, %d of them beside a standby", s.ended, len(s.victims), len(s.daemonKills), s.failovers)
 	assert.NotEmpty(s.t, s.victims)
 }

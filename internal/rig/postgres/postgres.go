@@ -13,14 +13,19 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+const variable = "RUNNERKIT_TEST_POSTGRES"
+
+// Available reports whether [URL] has a server.
+func Available() bool { return os.Getenv(variable) != "" }
+
 // URL returns the address of an empty schema that lasts as long as the test. It
 // skips the test unless RUNNERKIT_TEST_POSTGRES holds a server's URL.
 func URL(t testing.TB) string {
 	t.Helper()
-	server := os.Getenv("RUNNERKIT_TEST_POSTGRES")
-	if server == "" {
-		t.Skip("set RUNNERKIT_TEST_POSTGRES to the URL that .ci/postgres prints")
+	if !Available() {
+		t.Skip("set " + variable + " to the URL that .ci/postgres prints")
 	}
+	server := os.Getenv(variable)
 	address, err := url.Parse(server)
 	require.NoError(t, err)
 	exec := func(statement string) {
