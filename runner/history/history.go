@@ -36,7 +36,7 @@ type Config struct {
 	// HourlyPrice gives the price of an hour of one runner, in any currency, and must
 	// not block. A runner keeps the price at which it was first recorded. Nil means no cost.
 	HourlyPrice func(pool, backend string) float64
-	// Logger is told when the database fails and when it works again. Nil means silence.
+	// Logger is told when the database is slow or fails, and when it works again. Nil means silence.
 	Logger *slog.Logger
 }
 
@@ -99,20 +99,25 @@ func (h *History) Record(manager *runner.Manager) (stop func()) {
 // the instance for the next. It waits two seconds at most, not at all for a database
 // that is failing, and always returns nil.
 func (h *History) Finish(ctx context.Context, record runner.Record) error {
-	h.flush(ctx, func(r *recording) { r.follower.Do(func() { r.tracker.finish(&record, time.Now()) }) })
+	finish := func(r *recording) { r.follower.Do(func() { r.tracker.finish(&record, time.Now()) }) }
+	if late := h.flush(ctx, finish); late {
+		h.config.Logger.Warn("history is slow: a runner is removed while its record waits in memory", "runner", record.Name)
+	}
 	return nil
 }
 
 // flush has gather bring the recording up to date, if there is one, and waits briefly until that is written.
-func (h *History) flush(ctx context.Context, gather func(*recording)) {
+// It reports whether the time ran out first.
+func (h *History) flush(ctx context.Context, gather func(*recording)) (late bool) {
 	r := h.recording.Load()
 	if r == nil {
-		return
+		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, finishPatience)
 	defer cancel()
 	gather(r)
 	r.writer.await(ctx)
+	return errors.Is(ctx.Err(), context.DeadlineExceeded)
 }
 
 // Err says why records cannot be written now, or is nil.

@@ -2,7 +2,9 @@ package history
 
 import (
 	"math/rand/v2"
+	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -162,6 +164,23 @@ func TestTenMinutesWithoutTheDatabaseDelayNoJobAndLoseNone(t *testing.T) {
 		require.NoError(t, err)
 		assert.Empty(t, gaps)
 	})
+}
+
+func TestARunnerThatIsRemovedAheadOfASlowDatabaseIsNamed(t *testing.T) {
+	for _, delay := range []time.Duration{0, 2 * finishPatience} {
+		onDatabases(t, func(t *testing.T, db *source) {
+			var log strings.Builder
+			s := newScene(t, db, fake.Config{})
+			s.config.Logger, db.delay = slog.New(slog.NewTextHandler(&log, nil)), delay
+			s.start()
+			s.history.store.db.SetMaxIdleConns(0)
+			ids := s.provider.Queue("linux", fake.Job{Duration: time.Minute})
+			time.Sleep(5 * time.Minute)
+			s.stop()
+			s.assertTrue(ids...)
+			assert.Equal(t, delay > 0, strings.Contains(log.String(), "runner="+s.provider.Job(ids[0]).Runner), log.String())
+		})
+	}
 }
 
 func TestWhatPassesTheBacklogsLimitIsRecordedAsAGap(t *testing.T) {

@@ -33,6 +33,8 @@ type source struct {
 	driver driver.Driver
 	name   string
 	down   atomic.Bool
+	// delay is how long a connection takes.
+	delay time.Duration
 }
 
 func newSource(t testing.TB, kind string) *source {
@@ -52,6 +54,7 @@ func (s *source) Connect(context.Context) (driver.Conn, error) {
 	if s.down.Load() {
 		return nil, errors.New("the database is down")
 	}
+	time.Sleep(s.delay)
 	return s.driver.Open(s.name)
 }
 
