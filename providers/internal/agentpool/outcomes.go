@@ -21,19 +21,22 @@ const (
 func (p *Provider) reportOutcomes(ctx context.Context, owner runner.Owner, polled runner.ProviderNews, report func(runner.ProviderNews)) {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
-	outcomes := p.settle(ctx, owner, polled.Registrations)
-	if len(outcomes) == 0 {
+	reported := false
+	// Each goes at once: its agent may be removed, log and all, while the next question hangs.
+	p.settle(ctx, owner, polled.Registrations, func(outcome runner.Outcome) {
+		report(runner.ProviderNews{Outcomes: []runner.Outcome{outcome}, Problem: polled.Problem})
+		reported = true
+	})
+	if !reported {
 		return
 	}
-	report(runner.ProviderNews{Outcomes: outcomes, Problem: polled.Problem})
 	// Agents that have gone on to another job can now show it.
 	agents, _ := p.agents.Last()
 	report(runner.ProviderNews{Registrations: p.registrations(owner, agents, nil), Problem: polled.Problem})
 }
 
-// settle returns the outcomes of the jobs that agents have finished and outlived.
-func (p *Provider) settle(ctx context.Context, owner runner.Owner, online []runner.Registration) []runner.Outcome {
-	var outcomes []runner.Outcome
+// settle finds the outcomes of the jobs that agents have finished and outlived.
+func (p *Provider) settle(ctx context.Context, owner runner.Owner, online []runner.Registration, found func(runner.Outcome)) {
 	asks := 0
 	for _, agent := range online {
 		p.mu.Lock()
@@ -48,14 +51,13 @@ func (p *Provider) settle(ctx context.Context, owner runner.Owner, online []runn
 		p.mu.Unlock()
 		for _, job := range finished {
 			if asks++; asks > maxRoundAsks || ctx.Err() != nil {
-				return outcomes
+				return
 			}
 			if outcome := p.ask(ctx, agent.Name, m, job); outcome != nil {
-				outcomes = append(outcomes, *outcome)
+				found(*outcome)
 			}
 		}
 	}
-	return outcomes
 }
 
 func (p *Provider) jobOf(open *openJob) runner.Job {
