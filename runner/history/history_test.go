@@ -1,8 +1,8 @@
 package history
 
 import (
-	"math/rand/v2"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -143,6 +143,19 @@ func TestAServicesWrongClockDoesNotChangeAJobsLength(t *testing.T) {
 			s.assertTrue(ids...)
 		})
 	}
+}
+
+func TestAWrongClockIsFoundOutOnceTheRunnersOwnTimesAreKnown(t *testing.T) {
+	onDatabases(t, func(t *testing.T, db *source) {
+		h, now := db.open(t, Config{Name: "acme"}), stamp(time.Now())
+		job := runner.Job{ID: "j", QueuedAt: now.Add(-time.Hour), StartedAt: now.Add(-time.Hour)}
+		write(t, h, &report{runner: Runner{Name: "r"}, time: now, jobs: []sighting{{kind: jobEnded, time: now, job: job, result: runner.ResultSucceeded}}})
+		write(t, h, &report{runner: Runner{Name: "r", CreatedAt: now.Add(-time.Minute), EndedAt: now, Ended: true}, time: now})
+		jobs := jobsOf(t, h, JobQuery{})
+		require.Len(t, jobs, 1)
+		assert.Zero(t, jobs[0].StartedAt)
+		assert.True(t, jobs[0].Incomplete)
+	})
 }
 
 func TestTenMinutesWithoutTheDatabaseDelayNoJobAndLoseNone(t *testing.T) {

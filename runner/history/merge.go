@@ -161,7 +161,7 @@ func (d *storedRunner) onOwnClock(s *sighting) runner.Job {
 	job := s.job
 	start := job.StartedAt
 	switch {
-	case start.IsZero(), !start.After(s.time.Add(clockSlack)) && !start.Before(d.CreatedAt.Add(-clockSlack)):
+	case start.IsZero(), !start.After(s.time.Add(clockSlack)) && !d.tooEarly(start):
 	case s.kind == jobRuns && s.watched:
 		if job.StartedAt = s.time; !job.QueuedAt.IsZero() {
 			job.QueuedAt = job.QueuedAt.Add(s.time.Sub(start))
@@ -172,9 +172,17 @@ func (d *storedRunner) onOwnClock(s *sighting) runner.Job {
 	return job
 }
 
+// tooEarly reports whether a job cannot have started then, since its runner did not yet exist.
+func (d *storedRunner) tooEarly(start time.Time) bool {
+	return start.Before(d.CreatedAt.Add(-clockSlack))
+}
+
 // settle gives j what follows from its runner's record.
 func (d *storedRunner) settle(j *jobRow) {
 	j.Allocation, j.RunnerCreatedAt, j.RunnerOnlineAt = d.Allocation, d.CreatedAt, d.OnlineAt
+	if !j.StartedAt.IsZero() && d.tooEarly(j.StartedAt) { // The job was heard of before its runner was.
+		j.QueuedAt, j.StartedAt = time.Time{}, time.Time{}
+	}
 	last := j.Seq == d.Jobs
 	if d.Ended || !last {
 		j.Result = cmp.Or(j.Result, runner.ResultUnknown)
