@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"time"
@@ -24,6 +25,7 @@ const briefJob = longestHang + 2*time.Second
 // auditHistory compares the daemon's history with the services' own accounts. Each job is
 // there once and whole, except as docs/history.md allows for one that no daemon watched.
 func (s *soak) auditHistory() {
+	log := s.daemon.readLog()
 	for _, l := range s.lanes {
 		var answer struct{ Jobs []history.Job }
 		require.NoError(s.t, json.Unmarshal(s.daemon.get("/api/jobs?pool="+l.Pool), &answer))
@@ -40,8 +42,9 @@ func (s *soak) auditHistory() {
 			killed := !s.victims[truth.runner].IsZero()
 			if i < 0 {
 				missing++
-				logLost := s.Kind == onKubernetes && truth.endedAt.Sub(truth.startedAt) < briefJob
-				assert.True(s.t, killed || logLost, "the history lacks %v", truth)
+				logLost := s.Kind == onKubernetes && l.longestShown(truth) < briefJob
+				unwritten := bytes.Contains(log, []byte(`waits in memory" runner=`+truth.runner)) && s.outlivedDaemon(truth)
+				assert.True(s.t, killed || logLost || unwritten, "the history lacks %v", truth)
 				continue
 			}
 			job := recorded[i]
@@ -53,7 +56,7 @@ func (s *soak) auditHistory() {
 			if job.Incomplete {
 				if incomplete++; !killed && !s.outlivedDaemon(truth) {
 					brief++
-					assert.Less(s.t, truth.endedAt.Sub(truth.startedAt), briefJob, "one daemon could see all of %v, but recorded %+v", truth, job)
+					assert.Less(s.t, l.longestShown(truth), briefJob, "one daemon could see all of %v, but recorded %+v", truth, job)
 				}
 			} else if !killed {
 				assert.WithinDuration(s.t, truth.startedAt, job.StartedAt, historyLag, "the start of the job on %s", job.Runner)
@@ -70,6 +73,17 @@ func (s *soak) auditHistory() {
 		s.t.Logf("%s: of %d jobs the history lacks %d and marks %d incomplete, %d of them as too brief to be seen; no other's length is off by more than %s",
 			l.Pool, len(l.jobs), missing, incomplete, brief, worst.Round(time.Millisecond))
 	}
+}
+
+// longestShown returns the longest stretch of a job in which the service did not hide it.
+func (l *lane) longestShown(job fate) (longest time.Duration) {
+	from := job.startedAt
+	for _, hidden := range l.hiding {
+		if hidden.to.After(from) && hidden.from.Before(job.endedAt) {
+			longest, from = max(longest, hidden.from.Sub(from)), hidden.to
+		}
+	}
+	return max(longest, job.endedAt.Sub(from))
 }
 
 // outlivedDaemon reports whether a daemon was killed after it made the job's runner, and before it need have seen the job end.

@@ -115,7 +115,11 @@ type lane struct {
 	// The service has told lies in so many spells. The next spell begins at spellAt.
 	spells  int
 	spellAt time.Time
+	// hiding holds the spells in which it showed no runner as busy.
+	hiding []spell
 }
+
+type spell struct{ from, to time.Time }
 
 func newSoak(b *bed) *soak {
 	s := &soak{bed: b, form: formFor(b.Kind), random: rand.New(rand.NewPCG(*soakSeed, 0)), victims: map[string]time.Time{}}
@@ -270,7 +274,9 @@ func (s *soak) changeLies(l *lane) {
 	if l.service.lie(told); told != (lies{}) {
 		l.spells++
 	}
-	l.spellAt = time.Now().Add(s.upTo(longestLie))
+	if l.spellAt = time.Now().Add(s.upTo(longestLie)); told.idle || told.absent {
+		l.hiding = append(l.hiding, spell{time.Now(), l.spellAt})
+	}
 }
 
 func (s *soak) upTo(d time.Duration) time.Duration { return time.Duration(s.random.Int64N(int64(d))) }
