@@ -9,6 +9,9 @@ import (
 	"github.com/runnerkit/runnerkit/runner/internal/plan"
 )
 
+// removalMemory is how long a service may hide a registration before it is taken for another Manager's.
+const removalMemory = 10 * time.Minute
+
 // checker holds the planner to its promises, by the world's own record, and keeps the transcript.
 type checker struct {
 	// transcript is kept only if recording is set.
@@ -26,10 +29,11 @@ type checker struct {
 	// unreported are the runners whose jobs were killed and that have yet to be reported as failed.
 	unreported []string
 	// failed, open and ended are what the present Manager has reported: runners, and jobs.
-	failed, open, ended []string
-	doubts              map[string]plan.Doubt
-	passAt              time.Time
-	passes              int
+	failed, open []string
+	ended        map[string]time.Time
+	doubts       map[string]plan.Doubt
+	passAt       time.Time
+	passes       int
 }
 
 func (w *world) note(format string, args ...any) {
@@ -67,13 +71,26 @@ func (c *checker) checkKill(w *world, a *agent, j *job, by string) {
 func (c *checker) checkMax(w *world) {
 	live := 0
 	for _, a := range w.agents {
-		if phase := a.instance.Phase; !a.excused && a.registered && (phase == plan.PhasePending || phase == plan.PhaseRunning) {
+		if phase := a.instance.Phase; !a.excused && !w.spentOutOfSight(a) && a.registered && (phase == plan.PhasePending || phase == plan.PhaseRunning) {
 			live++
 		}
 	}
 	if live > c.max {
 		c.violate("no start passes Max: %d runners live, of %d", live, c.max)
 	}
+}
+
+// spentOutOfSight reports whether a has served its one job on a backend that cannot be listed, where only registrations count.
+func (w *world) spentOutOfSight(a *agent) bool {
+	if a.reusable || a.lastJob == nil || a.job != nil {
+		return false
+	}
+	for r := range w.manager.planner.Runners() {
+		if r.Name == a.name {
+			return r.CutOff
+		}
+	}
+	return false
 }
 
 func (c *checker) checkProgress(now time.Time) {
@@ -107,10 +124,10 @@ func (c *checker) checkEvent(w *world, e *plan.Event) {
 		c.open = append(c.open, r.Name)
 	case plan.JobEnded:
 		w.note("job %q of %s has ended: %s", job, r.Name, e.Outcome.Result)
-		if job != "" && slices.Contains(c.ended, job) {
+		if at, repeat := c.ended[job]; job != "" && repeat && (!r.Orphan || w.now.Sub(at) <= removalMemory) {
 			c.violate("a job ends once: %s", job)
 		}
-		c.ended = append(c.ended, job)
+		c.ended[job] = w.now
 		c.unreported = slices.DeleteFunc(c.unreported, func(name string) bool { return name == r.Name && r.Reason == plan.ReasonAborted })
 		if i := slices.Index(c.open, r.Name); i >= 0 {
 			c.open = slices.Delete(c.open, i, i+1)
@@ -123,7 +140,9 @@ func (c *checker) checkEvent(w *world, e *plan.Event) {
 }
 
 // forgetTerm drops what a dead Manager can no longer be held to.
-func (c *checker) forgetTerm() { c.unreported, c.failed, c.open, c.ended = nil, nil, nil, nil }
+func (c *checker) forgetTerm() {
+	c.unreported, c.failed, c.open, c.ended = nil, nil, nil, map[string]time.Time{}
+}
 
 // checkDrained looks at what is left once the planner says that nothing is.
 func (c *checker) checkDrained(w *world) {

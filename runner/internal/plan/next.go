@@ -167,6 +167,10 @@ func (c *choice) rideOut() {
 			d.harmless = true
 		}
 	}
+	// It is about to lose its slot, unless a fresh list shows that it has come online.
+	if !d.sought && c.reached(d.since.Add(failedHold-proofLife)) {
+		d.sought, c.registrations.wanted = true, true
+	}
 	if !r.steps.acting && !d.retired && !d.mustStop && !c.Provider.Drains && r.instance.Phase < PhaseRunning {
 		c.try(Retire)
 	}
@@ -283,7 +287,7 @@ func (c *choice) depart() {
 	r, d := c.r, &c.r.departure
 	drains, dismissed := r.drainsBySignal(c.scope), r.registration.dismissed
 	// These end by themselves, and a signal could only do harm.
-	working := r.busy() && !c.Reusable || r.bound() && !r.registration.wasOnline && !r.useless()
+	working := r.busy() && !c.Reusable || r.bound() && !r.registration.wasOnline && !r.useless() && !d.stranded
 	switch {
 	case !r.leaving():
 	case d.reason == ReasonJobTimeout:

@@ -26,7 +26,6 @@ type Pool struct {
 	sizer    sizer
 	sweeper  sweeper
 
-	registrations poll
 	// watchFault is why the provider's watch ended, and newsFault what it is riding out.
 	watchFault, newsFault *Fault
 	// applied are the conditions under which every runner was last looked at.
@@ -83,7 +82,7 @@ func (p *Pool) Step(now time.Time, input Input) {
 		}
 		ro.touchInquiring()
 	case RegistrationsListed:
-		if p.registrations.finish(s, in.Reply) {
+		if s.registrations.finish(s, in.Reply) {
 			ro.seeRegistrations(s, in.Registrations, in.Seq)
 		}
 	case InstancesListed:
@@ -117,7 +116,7 @@ func (p *Pool) Step(now time.Time, input Input) {
 func (p *Pool) configure(settings Settings) {
 	s := &p.scope
 	if settings.Provider.Location != s.Provider.Location {
-		s.demand, p.registrations = demandView{}, poll{}
+		s.demand, s.registrations = demandView{}, poll{}
 		for _, b := range p.backends {
 			b.current.throttle = throttle{}
 		}
@@ -131,7 +130,7 @@ func (p *Pool) configure(settings Settings) {
 		s.emit(Event{Kind: Proven})
 	}
 	s.unitCost = p.backends.cost()
-	s.demand.poll.wanted, p.registrations.wanted, p.directedAt, p.sizer.fresh = true, true, s.tick(), false
+	s.demand.poll.wanted, s.registrations.wanted, p.directedAt, p.sizer.fresh = true, true, s.tick(), false
 	p.roster.touchAll()
 }
 
@@ -159,7 +158,7 @@ func (p *Pool) hearFromProvider(news ProviderNews) {
 	}
 	p.roster.hearFromProvider(s, news)
 	if news.Poll {
-		s.demand.poll.wanted, p.registrations.wanted = true, true
+		s.demand.poll.wanted, s.registrations.wanted = true, true
 	}
 }
 
@@ -186,7 +185,7 @@ func (p *Pool) Survey(now time.Time) (scaling.Snapshot, bool) {
 	s := &p.scope
 	s.now, s.due = now, time.Time{}
 	p.advance()
-	return p.sizer.survey(s, &p.roster), p.backends.counted(&p.registrations) && s.demand.seq != 0
+	return p.sizer.survey(s, &p.roster), p.backends.counted(&s.registrations) && s.demand.seq != 0
 }
 
 // Plan sizes the pool by the scaler's answer, if it has had one since the survey.
@@ -194,13 +193,13 @@ func (p *Pool) Survey(now time.Time) (scaling.Snapshot, bool) {
 func (p *Pool) Plan(now time.Time) (due time.Time) {
 	s, ro := &p.scope, &p.roster
 	s.now = now
-	if p.backends.counted(&p.registrations) {
+	if p.backends.counted(&s.registrations) {
 		p.sizer.resize(s, ro, !p.sweeper.clearing)
 	}
 	p.advance()
 
 	if s.mode >= Draining && len(ro.runners) == 0 {
-		p.registrations.refresh(p.unsettled())
+		s.registrations.refresh(p.unsettled())
 		for _, b := range p.backends {
 			b.list.refresh(p.unsettled())
 		}
@@ -217,7 +216,7 @@ func (p *Pool) Plan(now time.Time) (due time.Time) {
 	}
 	p.backends.review(s) // A list that has just begun has a deadline.
 	s.demand.poll.start(s, ReadDemand, "")
-	p.registrations.start(s, ListRegistrations, "")
+	s.registrations.start(s, ListRegistrations, "")
 	return earliest(s.due, ro.due)
 }
 
@@ -226,7 +225,7 @@ func (p *Pool) advance() {
 	if p.backends.review(s) {
 		p.roster.touchAll()
 	}
-	s.polled, s.credential = p.backends.tried() && p.registrations.tried != 0, s.demand.Credential
+	s.polled, s.credential = p.backends.tried() && s.registrations.tried != 0, s.demand.Credential
 	for again := true; again; again = s.conditions != p.applied {
 		if s.conditions != p.applied {
 			p.applied = s.conditions
@@ -253,7 +252,7 @@ func (p *Pool) unsettled() uint64 { return max(p.directedAt, p.roster.settledAt)
 
 // empty reports whether a draining pool has no runner, and fresh lists have found none.
 func (p *Pool) empty() bool {
-	listed := p.registrations.good > p.unsettled() || p.scope.mode == Discarding && p.registrations.failures > 0
+	listed := p.scope.registrations.good > p.unsettled() || p.scope.mode == Discarding && p.scope.registrations.failures > 0
 	return p.scope.mode >= Draining && len(p.roster.runners) == 0 && p.backends.listed() > p.unsettled() && listed
 }
 
@@ -265,4 +264,4 @@ func (p *Pool) Drained() bool {
 }
 
 // GaveUpLooking reports whether a pool that has drained could not list its registrations, or sweep.
-func (p *Pool) GaveUpLooking() bool { return p.registrations.good <= p.unsettled() || !p.swept() }
+func (p *Pool) GaveUpLooking() bool { return p.scope.registrations.good <= p.unsettled() || !p.swept() }

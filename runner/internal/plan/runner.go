@@ -50,8 +50,8 @@ type departure struct {
 	condemned bool
 	// ordered says that its user has told it to drain, which outlasts any other reason.
 	ordered bool
-	// stranded says that its backend went down before it came online.
-	stranded bool
+	// stranded says that its backend went down before it came online, and sought that its provider was then asked for it.
+	stranded, sought bool
 	// harmless says that its reason is no failure after all: an abort found no sign of a job, or it is stranded.
 	harmless bool
 }

@@ -18,8 +18,9 @@ type scope struct {
 
 	Settings
 	conditions
-	demand demandView
-	sites  sites
+	demand        demandView
+	registrations poll
+	sites         sites
 	// unitCost is the most that one new runner takes from a budget.
 	unitCost Amount
 	tally    tally
