@@ -64,6 +64,24 @@ func TestDrainingAgentsOutliveAnEmptyListAfterARestart(t *testing.T) {
 	})
 }
 
+func TestABoundJobThatOnlyTheDemandListsGetsNoSecondSignal(t *testing.T) {
+	for _, reusable := range []bool{false, true} {
+		inScene(t, fake.Config{Style: fake.StopFirst}, func(s *scene) {
+			pool := s.pool("linux")
+			pool.Reusable = reusable
+			s.run(pool)
+			ids := s.provider.Queue("linux", fake.Job{Duration: 30 * time.Minute, Bound: true})
+			s.pass(time.Minute)
+			s.stop()
+			s.provider.SetLies(fake.Lies{BusyAsIdle: true})
+			s.run(pool)
+			s.beginDrain("linux")
+			s.pass(time.Hour)
+			s.succeeded(ids)
+		})
+	}
+}
+
 func TestAPoolThatMovedAcrossARestartLosesNoJobAndNamesWhatIsLeft(t *testing.T) {
 	inEachStyle(t, fake.Config{Location: "new"}, func(s *scene) {
 		old := fake.New(fake.Config{Style: s.style, Location: "old"})

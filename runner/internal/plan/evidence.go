@@ -1,6 +1,9 @@
 package plan
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // This file is the rule of evidence. Services lag, skip entries and contradict
 // themselves, so no one witness may get a job killed:
@@ -133,7 +136,7 @@ func (r *runner) objection(s *scope) Doubt {
 		return DoubtTotals
 	case r.audible(s) && !s.Reusable && !q.heard && (q.doubt == NoDoubt || s.now.Before(q.doubtSince.Add(doubtPatience))):
 		return DoubtUnheard
-	case r.stopped() && (s.demand.Running > 0 || s.demand.seq < q.opened) && !silent:
+	case r.stopped() && (s.demand.Running > 0 || s.demand.seq < q.opened || r.mayRunBoundJob(s)) && !silent:
 		// No refusal of the provider guards a second signal, and another runner may only seem to account for a job.
 		return DoubtTotals
 	case s.Provider.Drains && unlisted && (r.adopted || r.registration.wasOnline):
@@ -147,6 +150,12 @@ func (r *runner) objection(s *scope) Doubt {
 	default:
 		return NoDoubt
 	}
+}
+
+// mayRunBoundJob reports whether it came online for a job that the provider still lists. The totals leave such a job out.
+func (r *runner) mayRunBoundJob(s *scope) bool {
+	own := func(job BoundJob) bool { return job.ID == r.instance.Labels.Job }
+	return r.bound() && r.registration.wasOnline && slices.ContainsFunc(s.demand.Bound, own)
 }
 
 // mayHaveJob reports whether a kill now, with no inquiry, may cost a job.
