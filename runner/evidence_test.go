@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -183,6 +184,31 @@ func (p timeless) List(ctx context.Context, owner runner.Owner) ([]runner.Regist
 		list[i].Job.StartedAt = time.Time{}
 	}
 	return list, err
+}
+
+func TestALookupThatFailsDoesNotBearOutAStaleList(t *testing.T) {
+	inEachStyle(t, fake.Config{NoJudge: true}, func(s *scene) {
+		s.run(s.pool("linux"))
+		ids := s.queue("linux", 1, time.Minute)
+		s.pass(70 * time.Second)
+		s.succeeded(ids)
+		s.stop()
+		staleUntil := time.Now().Add(time.Second)
+		s.provider.Faults().SetHook(func(_ context.Context, call fault.Call) fault.Fault {
+			switch lagging := time.Now().Before(staleUntil); {
+			case lagging && call.Op == fault.List:
+				return fault.Fault{Stale: 30 * time.Second}
+			case lagging && call.Op == fault.Lookup:
+				return fault.Fault{Err: errors.New("no answer")}
+			default:
+				return fault.Fault{}
+			}
+		})
+		s.run(s.pool("linux"))
+		s.pass(5 * time.Minute)
+		assert.Empty(s, s.status("linux").Failures)
+		assert.Empty(s, s.jobEvents)
+	})
 }
 
 func TestAnAdoptedJobsUnknownStartStaysZero(t *testing.T) {

@@ -76,8 +76,8 @@ type inquiry struct {
 	rounds     int
 	doubt      Doubt
 	doubtSince time.Time
-	// letGo says that the provider no longer hears from a runner whose exit nobody saw.
-	letGo bool
+	// heldOn says that the provider has answered that it hears from a runner whose exit nobody saw, and letGo that it no longer does.
+	heldOn, letGo bool
 	// overruled says that the wait for that was cut short, by the user or by its deadline.
 	overruled bool
 }

@@ -101,7 +101,7 @@ func (r *runner) startJob(s *scope, job Job) {
 
 // announceJob reports the start of the runner's job, once it is certain that the runner exists.
 func (r *runner) announceJob(s *scope) {
-	exists := !r.adopted || r.instance.wasLive || r.instance.Exited || r.cutOff(s) || r.end.orphan && r.inquiry.rounds > 0
+	exists := !r.adopted || r.instance.wasLive || r.instance.Exited || r.cutOff(s) || r.end.orphan && r.inquiry.heldOn
 	if log := &r.jobs; log.unannounced && log.open && exists {
 		log.unannounced = false
 		r.show(s)

@@ -186,6 +186,7 @@ func (r *runner) inspected(s *scope, result Inspected) {
 	switch {
 	case result.Op != AskProvider:
 	case r.holdsOn(s):
+		q.heldOn = true
 		q.adjourn(s, DoubtOutlives)
 	default:
 		r.letGo(s, false)
