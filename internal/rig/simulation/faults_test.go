@@ -32,6 +32,8 @@ func (w *world) spoiler(backend bool) func(context.Context, fault.Call) fault.Fa
 		spoilt := f.Err != nil || f.Hang
 		if call.Op == fault.Retire {
 			w.noteRetire(call.Name)
+		} else if call.Op == fault.Stop && f.Drop {
+			w.edit(call.Name, func(facts *facts) { facts.lostSignal = true })
 		} else if call.Op == fault.Lookup && backend {
 			w.edit(call.Name, func(facts *facts) { facts.unseen = facts.retired && spoilt })
 		}

@@ -31,6 +31,10 @@ type facts struct {
 	mute, cutOff bool
 	// asked says that a Manager began to retire it while it lived.
 	asked bool
+	// askedAt is when one first did.
+	askedAt time.Time
+	// lostSignal says that a signal never reached it.
+	lostSignal bool
 	// retired says that a Manager has tried to retire it, and unseen that the lookup
 	// which came next failed: an earlier death, of which no news came, stays hidden.
 	retired, unseen bool
@@ -132,7 +136,12 @@ func (w *world) checkWrite(caller *manager, call fault.Call) {
 func (w *world) noteRetire(name string) {
 	instance, exists := w.backend.Instance(name)
 	lived := exists && (instance.Phase <= runner.PhaseRunning || instance.EndedAt.Equal(time.Now()))
-	w.edit(name, func(f *facts) { f.asked, f.retired, f.unseen = f.asked || lived, true, false })
+	w.edit(name, func(f *facts) {
+		if lived && !f.asked {
+			f.asked, f.askedAt = true, time.Now()
+		}
+		f.retired, f.unseen = true, false
+	})
 }
 
 // finish is each pool's hook.
@@ -168,12 +177,18 @@ func (w *world) mayLookFailed(record runner.Record) bool {
 		return w.factsOf(record.Name).asked && !record.WasOnline && w.site(record.Owner.Pool).config.Style == fake.DeregisterFirst
 	case runner.CauseUnreachable, runner.CauseNeverRegistered:
 		return w.misled(record.Owner.Pool)
+	case runner.CauseTimedOut:
+		// It worked on, and with no outcome of one of its jobs it could get no second signal.
+		return w.factsOf(record.Name).lostSignal && record.WasBusy && w.site(record.Owner.Pool).pool.Reusable
 	case runner.CauseVanished:
 		return w.backendConfig.LikePods && w.factsOf(record.Name).asked // The mark of its stop went with it.
 	default:
 		return false
 	}
 }
+
+// doubtHold is how long a runner in doubt holds its slot.
+const doubtHold = 3 * time.Minute
 
 // holdsSlot counts the live instances of a pool, but for those that a Manager may have given up.
 func (w *world) holdsSlot(s *site) (n int) {
@@ -183,7 +198,10 @@ func (w *world) holdsSlot(s *site) (n int) {
 	for _, instance := range w.liveInstances(runner.Owner{Manager: managerName, Pool: s.pool.Name}) {
 		f := w.factsOf(instance.Name)
 		// The start deadline runs from the registration, which may have been slow.
-		if late := time.Since(instance.CreatedAt) > startTimeout/2; !f.cutOff && (!f.mute || !late) {
+		late := time.Since(instance.CreatedAt) > startTimeout/2
+		// One that was deregistered can take no job, and may be left alive in doubt.
+		doubted := f.asked && time.Since(f.askedAt) >= doubtHold && !slices.Contains(s.provider.Left(), runner.Ref{Owner: instance.Owner, Name: instance.Name})
+		if !f.cutOff && (!f.mute || !late) && !doubted {
 			n++
 		}
 	}
