@@ -21,7 +21,7 @@ func TestJobsRunOnAFullDiskAndAreRecordedOnceItIsFreed(t *testing.T) {
 	}
 	for _, fromTheStart := range []bool{true, false} {
 		t.Run("from the start: "+strconv.FormatBool(fromTheStart), func(t *testing.T) {
-			s := newSite(t, linuxPool)
+			s := newSite(t, briskPool)
 			disk := filepath.Join(s.dir, "state")
 			require.NoError(t, os.Mkdir(disk, 0o700))
 			require.NoError(t, unix.Mount("tmpfs", disk, "tmpfs", 0, "size=2m,mode=0700"))

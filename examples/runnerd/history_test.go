@@ -23,7 +23,10 @@ import (
 	"github.com/runnerkit/runnerkit/runner/history"
 )
 
-const pricedPool = linuxPool + "\n    hourlyPrice: 3600\n    metadata: {team: =red}"
+// briskPool soon removes the runner too many that it starts when a brief job ends before GitHub has told of its start.
+const briskPool = linuxPool + "\n    idleTimeout: 1s"
+
+const pricedPool = briskPool + "\n    hourlyPrice: 3600\n    metadata: {team: =red}"
 
 func (s *site) jobs(args ...string) (list api.JobList) {
 	require.NoError(s.t, json.Unmarshal([]byte(s.ask(0, "jobs", append(args, "--json")...)), &list))
@@ -92,7 +95,7 @@ func TestJobsRunThoughTheHistoryFails(t *testing.T) {
 		"a mistaken address": {"\nhistory: {postgres: {urlFile: database}}", "postgres://me:hunter2@%/x", "not like postgres://"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, linuxPool+c.keys)
+			s := newSite(t, briskPool+c.keys)
 			s.writeFile("database", c.database)
 			require.NoError(t, os.Mkdir(filepath.Join(s.dir, "state"), 0o700))
 			s.writeFile("state/history.db", strings.Repeat("not a database ", 500))
@@ -187,7 +190,7 @@ func TestAJobsNameStaysTextInASpreadsheet(t *testing.T) {
 }
 
 func TestJobsRunThoughTheHistorysTablesAreDamaged(t *testing.T) {
-	s := newSite(t, linuxPool)
+	s := newSite(t, briskPool)
 	path := filepath.Join(s.dir, "state", "history.db")
 	require.NoError(t, os.Mkdir(filepath.Dir(path), 0o700))
 	db, err := sql.Open("sqlite", path)
