@@ -153,7 +153,7 @@ const (
     runner: {command: [$SELF, stand-in, scalr]}`
 	directPools = `
   - {name: tools, max: 3, provider: {direct: {}}, backend: $HERE}
-  - {name: servers, max: 3, provider: {direct: {lease: {}}}, backend: $HERE, runner: {command: [$SELF, serve-lease]}}`
+  - {name: servers, max: 3, idleTimeout: 1s, provider: {direct: {lease: {}}}, backend: $HERE, runner: {command: [$SELF, serve-lease]}}`
 	withToken = "\nauth: {tokenFile: api-token}"
 )
 
