@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -22,9 +21,8 @@ func (s *Server) serveLog(w http.ResponseWriter, r *http.Request) {
 	}
 	follow, _ := strconv.ParseBool(query.Get("follow")) // Absent means false.
 	log, err := s.manager.RunnerLog(r.Context(), name, runner.LogOptions{Tail: int(tail), Follow: follow})
-	kept := keptTail(s.manager.Status(), name, int(tail))
 	if errors.Is(err, runner.ErrNotFound) {
-		if log = kept; log == nil {
+		if log = keptTail(s.manager.Status(), name, int(tail)); log == nil {
 			respond(w, http.StatusNotFound, api.Refusal{Error: fmt.Sprintf("runner %q has no log, or is gone: runnerd status --json lists the runners", name)})
 			return
 		}
@@ -36,19 +34,16 @@ func (s *Server) serveLog(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	out := streamWriter{w, writeTimeout}
 	_, _ = out.Write(nil) // The caller hears at once, though a followed runner may be silent.
-	if _, err := io.Copy(out, orKept(log, kept)); err != nil {
+	copied, err := io.Copy(out, log)
+	if copied == 0 && err == nil { // A failed runner's log is empty during its removal.
+		if kept := keptTail(s.manager.Status(), name, int(tail)); kept != nil {
+			_, err = io.Copy(out, kept)
+		}
+	}
+	if err != nil {
 		panic(http.ErrAbortHandler) // Only a broken stream tells the caller that there was more.
 	}
 	out.extend()
-}
-
-// orKept returns kept in place of a log that is empty, as that of a failed runner is during its removal.
-func orKept(log, kept io.Reader) io.Reader {
-	live := bufio.NewReader(log)
-	if _, err := live.Peek(1); errors.Is(err, io.EOF) && kept != nil {
-		return kept
-	}
-	return live
 }
 
 // keptTail returns the last lines of a runner that failed, or nil.
