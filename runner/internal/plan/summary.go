@@ -75,7 +75,7 @@ func (p *Pool) Backends() iter.Seq[BackendSummary] {
 func (p *Pool) Summary(now time.Time) Summary {
 	s, z := &p.scope, &p.sizer
 	sum := Summary{
-		Sized: p.backends.counted(&p.scope.registrations) && s.demand.seq != 0, Load: z.load, Want: z.want, WantReason: z.reason,
+		Sized: p.backends.counted(&s.registrations) && s.demand.seq != 0, Load: z.load, Want: z.want, WantReason: z.reason,
 		Wished: z.wish.total(), Full: s.tally.slots() >= s.Max, OverBudget: z.overBudget,
 		Runners: len(p.roster.runners), Working: s.tally.of(classIdle) + s.tally.of(classBusy),
 		Proven: s.proven, AnyDown: s.anyDown, Trials: s.tally.trials, Doubted: s.tally.doubted, Credential: s.demand.Credential,
@@ -98,7 +98,7 @@ func (p *Pool) Summary(now time.Time) Summary {
 		}
 	}
 	sum.Full = sum.Full || len(s.sites) > 0 && !slices.ContainsFunc(s.sites, func(t *site) bool { return t.room() > 0 })
-	sum.Fault = cmp.Or(z.fault, s.demand.poll.fault, listFault, p.scope.registrations.fault, p.newsFault, p.watchFault, watchFault,
+	sum.Fault = cmp.Or(z.fault, s.demand.poll.fault, listFault, s.registrations.fault, p.newsFault, p.watchFault, watchFault,
 		p.sweeper.fault, s.demand.Problem)
 	sum.Partial = sum.Fault != nil && sum.Fault == s.demand.Problem
 	if sum.Fault == nil && p.roster.stuck != nil {
