@@ -14,6 +14,7 @@ import (
 	"github.com/runnerkit/runnerkit/providers/fake"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest"
+	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 	"github.com/runnerkit/runnerkit/scaling"
 )
 
@@ -358,6 +359,41 @@ func TestANewBudgetCountsEveryPoolBeforeItGrants(t *testing.T) {
 		require.NoError(s, s.manager.Update([]runner.Pool{full, eager}, []runner.Budget{{Name: "shared", Runners: 4}}))
 		s.pass(time.Minute)
 		assert.Equal(s, 1, s.tally("eager").Live)
+	})
+}
+
+func TestABudgetCountsEveryPoolUntilTheLastHasStopped(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		quick, slow := s.pool("quick"), s.pool("slow")
+		s.share(runner.Budget{Runners: 1}, quick, slow)
+		s.queue("quick", 1, time.Hour)
+		s.queue("slow", 1, time.Hour)
+		s.provider.Faults().SetHook(func(_ context.Context, call fault.Call) fault.Fault {
+			if call.Owner.Pool == "slow" {
+				time.Sleep(sceneLookInterval) // It ignores its context.
+			}
+			return fault.Fault{}
+		})
+		s.pass(sceneLookInterval)
+		go s.stop()
+		s.pass(time.Second)
+		assert.Contains(s, s.status("slow").Reason, "is used by pool quick")
+
+		s.stop()
+		s.provider.Faults().SetHook(nil)
+		s.run(quick, slow)
+	})
+}
+
+func TestAForgottenPoolLeavesItsBudget(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		s.share(runner.Budget{Runners: 1}, s.pool("old"), s.pool("new"))
+		s.queue("old", 1, time.Hour)
+		ids := s.queue("new", 1, time.Second)
+		s.manager.ForgetPool("old")
+		s.pass(2 * time.Second)
+		s.succeeded(ids)
+		require.NoError(s, s.manager.AddPool(s.pool("old")))
 	})
 }
 

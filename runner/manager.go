@@ -155,7 +155,7 @@ func (m *Manager) setProblem(err error) {
 func (m *Manager) lead(ctx context.Context) (drained bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	t := &term{ctx: ctx}
-	defer t.pools.Wait()
+	defer m.endTerm(t)
 	defer cancel()
 
 	m.mu.Lock()
@@ -186,6 +186,17 @@ func (m *Manager) lead(ctx context.Context) (drained bool) {
 	defer m.mu.Unlock()
 	m.term = nil
 	return err == nil
+}
+
+// endTerm waits for a term's pools to stop. They leave their budgets only then, since one
+// that is slower to stop could draw on what another still holds.
+func (m *Manager) endTerm(t *term) {
+	t.pools.Wait()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, p := range m.pools {
+		p.account.Join(time.Now(), "")
+	}
 }
 
 func (m *Manager) enter(mode Mode) {

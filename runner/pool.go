@@ -74,7 +74,6 @@ func (p *pool) start(t *term) {
 		r.run(p.manager.callTimeout)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.account.Join(time.Now(), "")
 		p.reconciler = nil
 	})
 }
@@ -270,6 +269,7 @@ func (p *pool) drop(undrained bool) bool {
 			p.left = append(p.left, p.settings.owner.Prefix()+"*")
 		}
 		p.reconciler.cancel()
+		p.account.Join(time.Now(), "")
 	}
 	p.managerMode = ModeStopped
 	p.announceMode()
