@@ -175,17 +175,6 @@ func TestABusyRunnerThatVanishedWithNoManagerIsReportedOnce(t *testing.T) {
 	})
 }
 
-// timeless is a provider that does not say when a job began.
-type timeless struct{ runner.Provider }
-
-func (p timeless) List(ctx context.Context, owner runner.Owner) ([]runner.Registration, error) {
-	list, err := p.Provider.List(ctx, owner)
-	for i := range list {
-		list[i].Job.StartedAt = time.Time{}
-	}
-	return list, err
-}
-
 func TestALookupThatFailsDoesNotBearOutAStaleList(t *testing.T) {
 	inEachStyle(t, fake.Config{NoJudge: true}, func(s *scene) {
 		s.run(s.pool("linux"))
@@ -209,6 +198,37 @@ func TestALookupThatFailsDoesNotBearOutAStaleList(t *testing.T) {
 		assert.Empty(s, s.status("linux").Failures)
 		assert.Empty(s, s.jobEvents)
 	})
+}
+
+func TestAJobThatOnlyAStaleListShowsOnARemnantHasNotFailed(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst, NoJudge: true}, func(s *scene) {
+		mend := s.provider.Faults().Inject(fault.Retire, 1000, fault.Fault{Err: errors.New("no answer")})
+		s.run(s.pool("linux"))
+		ids := s.queue("linux", 1, time.Minute)
+		s.pass(70 * time.Second)
+		s.succeeded(ids)
+		s.stop()
+		require.Empty(s, s.backend.Instances())
+		require.Len(s, s.provider.Left(), 1)
+
+		mend()
+		s.provider.Faults().Inject(fault.List, 1, fault.Fault{Stale: 30 * time.Second})
+		s.run(s.pool("linux"))
+		s.pass(5 * time.Minute)
+		assert.Empty(s, s.status("linux").Failures)
+		assert.Empty(s, s.jobEvents)
+	})
+}
+
+// timeless is a provider that does not say when a job began.
+type timeless struct{ runner.Provider }
+
+func (p timeless) List(ctx context.Context, owner runner.Owner) ([]runner.Registration, error) {
+	list, err := p.Provider.List(ctx, owner)
+	for i := range list {
+		list[i].Job.StartedAt = time.Time{}
+	}
+	return list, err
 }
 
 func TestAnAdoptedJobsUnknownStartStaysZero(t *testing.T) {

@@ -29,8 +29,9 @@ func (r *runner) conclude(s *scope, verdict Verdict) {
 	if r.ended() && !outlives {
 		r.outrunDemand(s)
 	}
-	if e.orphan && !r.jobs.any && verdict.Outcome == nil && verdict.Ending != EndingFailed {
+	if e.orphan && (!r.jobs.any || r.jobs.unconfirmed()) && verdict.Outcome == nil && verdict.Ending != EndingFailed {
 		e.skipReport(s.now)
+		r.explainJobs(s)
 		return
 	}
 	e.verdict = verdict

@@ -30,6 +30,9 @@ type jobLog struct {
 
 func (l *jobLog) busy() bool { return !l.since.IsZero() }
 
+// unconfirmed reports whether nothing but a list shows its job.
+func (l *jobLog) unconfirmed() bool { return l.open && l.unannounced }
+
 // finished reports whether the runner is certain to take no further job. One whose job
 // was cancelled before it began is spent, as far as sizing goes, and yet may.
 func (l *jobLog) finished() bool { return l.spent && (l.last.Result != Cancelled || l.any) }
@@ -102,7 +105,7 @@ func (r *runner) startJob(s *scope, job Job) {
 // announceJob reports the start of the runner's job, once it is certain that the runner exists.
 func (r *runner) announceJob(s *scope) {
 	exists := !r.adopted || r.instance.wasLive || r.instance.Exited || r.cutOff(s) || r.end.orphan && r.inquiry.heldOn
-	if log := &r.jobs; log.unannounced && log.open && exists {
+	if log := &r.jobs; log.unconfirmed() && exists {
 		log.unannounced = false
 		r.show(s)
 		s.emit(Event{Kind: JobStarted, Runner: r.view(s), Outcome: Outcome{Job: log.current}})

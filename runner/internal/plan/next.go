@@ -38,6 +38,7 @@ func (c *choice) run() {
 	switch {
 	case r.cutOff(c.scope):
 		c.rideOut()
+		c.takeLastLook()
 	case r.launching() && len(c.Backends) > 1 && !r.steps.doubted && c.reached(r.steps.began.Add(launchPatience)):
 		r.backend.list.wanted, r.steps.doubted = true, true
 	case r.steps.acting:
@@ -167,12 +168,16 @@ func (c *choice) rideOut() {
 			d.harmless = true
 		}
 	}
-	// It is about to lose its slot, unless a fresh list shows that it has come online.
-	if !d.sought && c.reached(d.since.Add(failedHold-proofLife)) {
-		d.sought, c.registrations.wanted = true, true
-	}
 	if !r.steps.acting && !d.retired && !d.mustStop && !c.Provider.Drains && r.instance.Phase < PhaseRunning {
 		c.try(Retire)
+	}
+}
+
+// takeLastLook asks for the list that frees the slot of a runner which may be on its way online.
+func (c *choice) takeLastLook() {
+	r, list := c.r, &c.registrations
+	if lookAt := r.lastLookAt(); !r.registration.wasOnline && classByRegistration(c.scope, r) == classLeaving && c.reached(lookAt) {
+		list.wanted = list.wanted || list.began.Before(lookAt)
 	}
 }
 
@@ -342,7 +347,7 @@ func (c *choice) tearDown() {
 	switch outlives := r.mayOutlive(c.scope); {
 	case outlives && (r.concluded() || e.orphan || r.inquiry.rounds == 0):
 		c.awaitLetGo()
-	case e.orphan && !r.concluded() && (r.relisted || !r.registration.wasOnline || r.jobs.unannounced && r.jobs.open && r.registration.presence == PresenceAbsent):
+	case e.orphan && !r.concluded() && (r.relisted || !r.registration.wasOnline || r.jobs.unconfirmed() && r.registration.presence == PresenceAbsent):
 		e.skipReport(c.now)
 		c.changed = true
 	case !r.concluded() && (r.ended() || r.departure.retireTried):

@@ -11,9 +11,11 @@ type poll struct {
 	began   time.Time
 	// tried and good are the seqs at which the latest finished and the latest complete read began.
 	tried, good uint64
-	next        time.Time
-	failures    int
-	fault       *Fault
+	// triedAt is the time of the former.
+	triedAt  time.Time
+	next     time.Time
+	failures int
+	fault    *Fault
 }
 
 // start begins the read if it is due.
@@ -34,7 +36,7 @@ func (p *poll) finish(s *scope, reply Reply) bool {
 	if reply.Seq != p.running {
 		return false
 	}
-	p.running, p.tried, p.fault = 0, reply.Seq, reply.Fault
+	p.running, p.tried, p.triedAt, p.fault = 0, reply.Seq, p.began, reply.Fault
 	if reply.Fault != nil {
 		p.failures++
 		p.next = s.retryAt(p.failures, s.PollInterval, reply.Fault)

@@ -85,6 +85,9 @@ func (p *Pool) Step(now time.Time, input Input) {
 		if s.registrations.finish(s, in.Reply) {
 			ro.seeRegistrations(s, in.Registrations, in.Seq)
 		}
+		if s.anyDown {
+			ro.touchAll() // Some may have held their slots for this answer.
+		}
 	case InstancesListed:
 		if b := p.backends.named(in.Backend); b != nil && b.list.finish(s, in.Reply) {
 			ro.seeInstances(s, p.backends, b, in.Instances, in.Seq)

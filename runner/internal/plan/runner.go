@@ -50,8 +50,8 @@ type departure struct {
 	condemned bool
 	// ordered says that its user has told it to drain, which outlasts any other reason.
 	ordered bool
-	// stranded says that its backend went down before it came online, and sought that its provider was then asked for it.
-	stranded, sought bool
+	// stranded says that its backend went down before it came online.
+	stranded bool
 	// harmless says that its reason is no failure after all: an abort found no sign of a job, or it is stranded.
 	harmless bool
 }
@@ -122,6 +122,12 @@ func (r *runner) strandsAt(s *scope) time.Time {
 	default:
 		return r.createdAt
 	}
+}
+
+// lastLookAt returns when the provider's list is asked whether a runner that was given up on a backend
+// that is down has come online after all. It holds its slot until that list has answered.
+func (r *runner) lastLookAt() time.Time {
+	return latest(r.createdAt, r.departure.since).Add(failedHold)
 }
 
 // keptUntil returns until when the instance of a runner that has exited stays, to be read or examined.

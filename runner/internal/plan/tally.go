@@ -88,7 +88,7 @@ func classByRegistration(s *scope, r *runner) class {
 		return classReserved
 	case !r.adopted && !r.leaving():
 		return classStarting
-	case s.now.Before(latest(r.createdAt, r.departure.since).Add(failedHold)):
+	case s.registrations.triedAt.Before(r.lastLookAt()):
 		return classLeaving // It may be on its way online.
 	default:
 		return classNone
@@ -114,11 +114,7 @@ func stand(s *scope, r *runner) (standing, time.Time) {
 	} else if lingersAt.IsZero() {
 		*lingersAt = s.now.Add(lingerAfter)
 	}
-	var strandedUntil time.Time
-	if r.cutOff(s) {
-		strandedUntil = latest(r.createdAt, r.departure.since).Add(failedHold)
-	}
-	for _, t := range []time.Time{*lingersAt, r.end.concludedAt.Add(failedHold), r.inquiry.doubtSince.Add(doubtHold), strandedUntil} {
+	for _, t := range []time.Time{*lingersAt, r.end.concludedAt.Add(failedHold), r.inquiry.doubtSince.Add(doubtHold)} {
 		if s.now.Before(t) && class != classNone {
 			due = earliest(due, t)
 		}
