@@ -1,11 +1,14 @@
 package scalr_test
 
 import (
+	"encoding/pem"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentsuite"
 	"github.com/runnerkit/runnerkit/providers/scalr/scalrtest"
@@ -57,4 +60,23 @@ func TestAPoolWhoseAgentsNeverRegisterSaysWhy(t *testing.T) {
 			w.DrainsClean(m)
 		})
 	}
+}
+
+func TestAgentsAreToldOfAPrivateCA(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewTLSServer(nil)
+	server.Close()
+	ca := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	inWorld(t, scalrtest.Config{}, func(w *world) {
+		var files []runner.File
+		w.UseBackend(runnertest.BackendConfig{Boot: func(spec runner.Spec) runnertest.Boot {
+			files = spec.Files
+			return runnertest.Boot{}
+		}})
+		m := w.Manage(runner.Pool{Min: 1, Runner: runner.Template{Network: runner.Network{CACerts: ca}}})
+		w.Await("an agent", time.Minute, func() bool { return m.Pool().Count(runner.StateIdle) == 1 })
+		require.Len(w, files, 1)
+		assert.Contains(w, files[0].PathEnv, "SCALR_AGENT_CA_CERT")
+		assert.Contains(w, files[0].Content, ca)
+	})
 }

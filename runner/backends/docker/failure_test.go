@@ -171,3 +171,20 @@ func TestEngineThatGoesAwayIsNeverTakenForAnEmptyOne(t *testing.T) {
 	proxy.Restore()
 	b.until(backend, spec.Ref, func(i runner.Instance) bool { return i.Phase == runner.PhaseRunning })
 }
+
+func TestAStartEndsSoonIfItsLinkHangsAndTheNextOneWorks(t *testing.T) {
+	b := newBench(t)
+	proxy, config := b.proxy()
+	backend, image := newBackend(t, config), b.image(testbed.Image{})
+	spec := b.spec(backend, runner.Template{Image: image, Command: sh("echo ran")})
+	_, err := backend.List(b.ctx(), b.owner)
+	require.NoError(t, err)
+
+	proxy.Hang()
+	_, err = backend.Start(b.ctx(), spec)
+	proxy.Restore()
+	require.ErrorIs(t, err, runner.ErrTemporary)
+	assert.Equal(t, runner.CauseUnreachable, runner.Diagnose(err).Cause)
+	_, err = backend.Start(b.ctx(), spec)
+	require.NoError(t, err)
+}

@@ -2,9 +2,7 @@ package docker_test
 
 import (
 	"context"
-	"fmt"
 	"net/http"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -18,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/runnerkit/runnerkit/internal/rig/testbed"
-	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/backends/docker"
 )
@@ -64,80 +61,6 @@ func doing(text string) func(runner.Instance) bool {
 	return func(i runner.Instance) bool {
 		return i.Phase == runner.PhasePending && strings.Contains(i.Progress, text)
 	}
-}
-
-func TestStartsShareOnePullThatShowsProgressAndOutlivesTheFirst(t *testing.T) {
-	b := newBench(t)
-	backend := newBackend(t, docker.Config{})
-	template := runner.Template{Image: b.image(testbed.Image{Files: map[string][]byte{"/unique": []byte(b.owner.Manager)}})}
-	release := b.registry.Hold()
-	defer release()
-	news := b.watch(backend)
-	firstCtx, giveUp := context.WithCancel(b.ctx())
-	defer giveUp()
-	var starts []func() error
-	for _, ctx := range []context.Context{firstCtx, b.ctx(), b.ctx()} {
-		spec := b.spec(backend, template)
-		starts = append(starts, begin(ctx, backend, spec))
-		b.until(backend, spec.Ref, doing("layers done"))
-	}
-	listed, err := backend.List(b.ctx(), b.owner)
-	require.NoError(t, err)
-	require.Len(t, listed, 3)
-	assert.Contains(t, listed[0].Progress, "pulling "+template.Image)
-	assert.True(t, slices.ContainsFunc(news(), doing("pulling")))
-
-	giveUp()
-	assert.Equal(t, runner.CauseImagePull, runner.Diagnose(starts[0]()).Cause)
-	release()
-	assert.NoError(t, starts[1]())
-	assert.NoError(t, starts[2]())
-	assert.Equal(t, 1, b.registry.Pulls())
-}
-
-func TestPullPolicyDecidesWhenTheRegistryIsAsked(t *testing.T) {
-	b := newBench(t)
-	template := runner.Template{Image: b.image(testbed.Image{})}
-	never := newBackend(t, docker.Config{PullPolicy: docker.PullNever})
-	_, err := never.Start(b.ctx(), b.spec(never, template))
-	require.Error(t, err)
-	assert.Equal(t, runner.CauseImagePull, runner.Diagnose(err).Cause)
-	assert.Zero(t, b.registry.Pulls())
-
-	for _, step := range []struct {
-		policy docker.PullPolicy
-		pulls  int
-	}{{docker.PullIfNotPresent, 1}, {docker.PullNever, 1}, {docker.PullAlways, 2}} {
-		b.start(newBackend(t, docker.Config{PullPolicy: step.policy, Platform: "linux/" + runtime.GOARCH}), template)
-		assert.Equal(t, step.pulls, b.registry.Pulls(), "after %q", step.policy)
-	}
-}
-
-func TestPrivateRegistryGetsThePasswordOfTheMoment(t *testing.T) {
-	b := newBench(t)
-	b.registry = testbed.NewRegistry(t, testbed.RegistryConfig{Username: "ci", Password: "new-password"})
-	password := "old-password"
-	backend := newBackend(t, docker.Config{Registries: []docker.Registry{
-		{Host: "other.test", Username: "ci", Password: registration.FromValue("not for this registry")},
-		{Host: b.registry.Address, Username: "ci", Password: registration.FromFunc(func(context.Context) (registration.Credential, error) {
-			return registration.Credential{Secret: registration.NewSecret(password)}, nil
-		})},
-	}})
-	template := runner.Template{Image: b.image(testbed.Image{})}
-	_, err := backend.Start(b.ctx(), b.spec(backend, template))
-	require.ErrorContains(t, err, "unauthorized")
-	assert.NotContains(t, fmt.Sprintf("%#v", runner.Diagnose(err)), password)
-
-	password = "new-password"
-	b.start(backend, template)
-}
-
-func TestChosenPlatformRefusesAnImageForAnother(t *testing.T) {
-	b := newBench(t)
-	backend := newBackend(t, docker.Config{Platform: "linux/" + testbed.ForeignArchitecture()})
-	_, err := backend.Start(b.ctx(), b.spec(backend, runner.Template{Image: b.image(testbed.Image{})}))
-	require.Error(t, err)
-	assert.Equal(t, runner.CauseWrongArchitecture, runner.Diagnose(err).Cause, err)
 }
 
 // gated is a template that stays pending until the test lets its sidecar be ready.
@@ -332,62 +255,4 @@ func BenchmarkStart20(t *testing.B) {
 	t.ReportMetric(1000*seconds[0]/rounds, "ms")
 	t.ReportMetric(1000*seconds[1]/rounds, "floor-ms")
 	t.ReportMetric(seconds[0]/seconds[1], "ratio")
-}
-
-func TestVolumesAndFilesMayLieOnOrUnderALink(t *testing.T) {
-	b := newBench(t)
-	image := b.image(testbed.Image{User: "1001", Dirs: []string{"/run", "/srv"}, Links: map[string]string{
-		"/var/run": "/run", "/data": "srv", "/dangling": "/made/later", "/alias": "/run/target",
-	}})
-	for _, readOnly := range []bool{false, true} {
-		backend := newBackend(t, docker.Config{HostConfig: &container.HostConfig{ReadonlyRootfs: readOnly}})
-		assert.Equal(t, "abcd/run\n", b.output(backend, runner.Template{
-			Image:   image,
-			Volumes: []runner.Volume{{Name: "on", Path: "/var/run"}, {Name: "under", Path: "/data/work"}, {Name: "new", Path: "/dangling"}},
-			Files: []runner.File{
-				{Path: "/var/run/a", Content: "a"}, {Path: "/srv/work/b", Content: "b"},
-				{Path: "/dangling/deep/c", Content: "c"}, {Path: "/alias", Content: "d"},
-			},
-			Command: sh("touch /run/x /srv/work/x /made/later/x && cat /run/a /data/work/b /dangling/deep/c /alias && readlink /var/run"),
-		}), "read-only: %t", readOnly)
-	}
-}
-
-func TestMovedTagIsPulledWithoutHoldingUpAStart(t *testing.T) {
-	b := newBench(t)
-	repository := testbed.Name("moving")
-	push := func(version string) runner.Template {
-		image := b.registry.Push(t, repository, testbed.Image{Files: map[string][]byte{"/version": []byte(version), "/" + repository: nil}})
-		return runner.Template{Image: image, Command: []string{"cat", "/version"}}
-	}
-	template := push("old")
-	require.Equal(t, "old", b.output(newBackend(t, docker.Config{}), template))
-	old, err := b.api.ImageInspect(b.ctx(), template.Image)
-	require.NoError(t, err)
-	defer func() {
-		for _, image := range []string{template.Image, old.ID} {
-			_, _ = b.api.ImageRemove(b.ctx(), image, client.ImageRemoveOptions{Force: true})
-		}
-	}()
-
-	push("new")
-	release := b.registry.Hold()
-	defer release()
-	backend := newBackend(t, docker.Config{})
-	assert.Equal(t, "old", b.output(backend, template), "a registry that hangs stops nothing")
-	release()
-	b.await("the tag to move", func() bool {
-		now, err := b.api.ImageInspect(b.ctx(), template.Image)
-		return err == nil && now.ID != old.ID
-	})
-	assert.Equal(t, "new", b.output(backend, template))
-	assert.Equal(t, 2, b.registry.Pulls())
-
-	// An image that was built or tagged here is never replaced.
-	template.Image = b.registry.Address + "/" + repository + "-local"
-	_, err = b.api.ImageTag(b.ctx(), client.ImageTagOptions{Source: old.ID, Target: template.Image})
-	require.NoError(t, err)
-	assert.Equal(t, "old", b.output(backend, template))
-	assert.Equal(t, 2, b.registry.Pulls())
-	_, _ = b.api.ImageRemove(b.ctx(), b.registry.Address+"/"+repository, client.ImageRemoveOptions{Force: true})
 }

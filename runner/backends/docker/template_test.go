@@ -161,3 +161,36 @@ func TestLogIsRedactedOrWithheldWhateverTheRunnerDeletes(t *testing.T) {
 	assert.ErrorContains(t, err, "cannot be redacted")
 	assert.NotErrorIs(t, err, runner.ErrNotFound)
 }
+
+func TestARunnerThatIsNotRootCanWriteAboveItsVolumesAndFiles(t *testing.T) {
+	b := newBench(t)
+	backend := newBackend(t, docker.Config{})
+	template := runner.Template{
+		Image:   b.image(testbed.Image{User: "1001", Dirs: []string{"/home/ci"}, Files: map[string][]byte{"/etc/passwd": nil}}),
+		Volumes: []runner.Volume{{Name: "go", Path: "/home/ci/.cache/go/build"}, {Name: "work", Path: "/work"}},
+		Files:   []runner.File{{Path: "/home/ci/.docker/config.json"}, {Path: "/work/deep/file"}, {Path: "/etc/setting"}},
+		Command: sh(`for dir in /home/ci/.cache /home/ci/.cache/go /home/ci/.docker /work/deep /etc /home; do [ -w $dir ] || echo $dir; done`),
+	}
+	for range 2 {
+		assert.Equal(t, "/etc\n/home\n", b.output(backend, template), "only the image's own directories stay closed")
+	}
+}
+
+func TestVolumesAndFilesMayLieOnOrUnderALink(t *testing.T) {
+	b := newBench(t)
+	image := b.image(testbed.Image{User: "1001", Dirs: []string{"/run", "/srv"}, Links: map[string]string{
+		"/var/run": "/run", "/data": "srv", "/dangling": "/made/later", "/alias": "/run/target",
+	}})
+	for _, readOnly := range []bool{false, true} {
+		backend := newBackend(t, docker.Config{HostConfig: &container.HostConfig{ReadonlyRootfs: readOnly}})
+		assert.Equal(t, "abcd/run\n", b.output(backend, runner.Template{
+			Image:   image,
+			Volumes: []runner.Volume{{Name: "on", Path: "/var/run"}, {Name: "under", Path: "/data/work"}, {Name: "new", Path: "/dangling"}},
+			Files: []runner.File{
+				{Path: "/var/run/a", Content: "a"}, {Path: "/srv/work/b", Content: "b"},
+				{Path: "/dangling/deep/c", Content: "c"}, {Path: "/alias", Content: "d"},
+			},
+			Command: sh("touch /run/x /srv/work/x /made/later/x && cat /run/a /data/work/b /dangling/deep/c /alias && readlink /var/run"),
+		}), "read-only: %t", readOnly)
+	}
+}

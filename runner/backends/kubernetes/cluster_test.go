@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -126,24 +127,6 @@ func TestPullsFromAPrivateRegistryByPolicy(t *testing.T) {
 	for _, version := range []string{"first\n", "second\n"} {
 		image := registry.Push(t, "private", testbed.Image{Files: map[string][]byte{"/version": []byte(version)}})
 		assert.Equal(t, version, runToEnd(t, backend, newSpec(runner.Template{Image: image, Command: []string{"cat", "/version"}})))
-	}
-}
-
-func TestCacheVolumeOutlivesRunnersThatAreNotRoot(t *testing.T) {
-	t.Parallel()
-	ns := kubetest.New(t)
-	config := ns.Config()
-	config.CacheClaim.StorageClassName = ns.StorageClass(t)
-	backend := newBackend(t, config)
-	template := runner.Template{
-		Image:   testbed.NewRegistry(t, testbed.RegistryConfig{}).Push(t, "plain-user", testbed.Image{User: "1001:1001"}),
-		Command: shell(`echo run >>/cache/runs; wc -l </cache/runs`),
-		Volumes: []runner.Volume{{Name: "tools", Path: "/cache", Cache: true}},
-	}
-	for _, want := range []string{"1\n", "2\n"} {
-		spec := newSpec(template)
-		assert.Equal(t, want, runToEnd(t, backend, spec))
-		require.NoError(t, backend.Remove(t.Context(), spec.Ref))
 	}
 }
 
@@ -346,4 +329,28 @@ func TestLatestIsRefreshedAndARegistryThatRefusesCostsOneStart(t *testing.T) {
 		assert.Contains(c, instance.Problem.Hint, "the copy that their node has")
 	}, time.Minute, 200*time.Millisecond)
 	assert.Equal(t, "second\n", runToEnd(t, backend, newSpec(template)))
+}
+
+func TestOutputThatWasRotatedAwayBeforeTheFirstReadIsReported(t *testing.T) {
+	t.Parallel()
+	ns := kubetest.New(t)
+	// It passes the kubelet's limit of 10 MiB only once the lateness of a read can be told.
+	script := `echo first; sleep 11; yes $(seq -s. 300) | head -c 11000000; while echo more; do sleep 1; done`
+	prompt, late, spec := newBackend(t, ns.Config()), newBackend(t, ns.Config()), newSpec(runner.Template{Image: busybox(t), Command: shell(script)})
+	_, err := prompt.Start(t.Context(), spec)
+	require.NoError(t, err)
+	whole := runner.LogOptions{Whole: true}
+	eventually(t, func(c *assert.CollectT) {
+		output, err := readLog(t.Context(), prompt, spec.Ref, whole)
+		require.NoError(c, err)
+		require.True(c, strings.HasPrefix(output, "first\n"))
+	})
+	eventually(t, func(c *assert.CollectT) {
+		output, err := readLog(t.Context(), prompt, spec.Ref, whole)
+		require.NoError(c, err, "who has read the beginning can tell for itself")
+		require.True(c, strings.HasPrefix(output, "more\n"))
+	})
+	output, err := readLog(t.Context(), late, spec.Ref, whole)
+	assert.ErrorIs(t, err, runner.ErrOutputDropped)
+	assert.Contains(t, output, "more\n")
 }

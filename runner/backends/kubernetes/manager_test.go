@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -149,4 +150,26 @@ func TestRunnerStoppedBeforeItStartsCostsFourWrites(t *testing.T) {
 	})
 	s.finish(t, nil, m.drain)
 	assert.Equal(t, fourWrites, writes.all())
+}
+
+func TestPodsAreSelectedByNameAndAFailureIsAnEvent(t *testing.T) {
+	t.Parallel()
+	ns, provider := kubetest.New(t), fake.New(fake.Config{})
+	provider.Queue(poolName, fake.Job{})
+	m := manage(t, runner.Pool{
+		Provider: provider, Backend: newBackend(t, ns.Config()), KeepFailed: time.Hour,
+		Runner: runner.Template{Image: busybox(t), Command: shell("echo private; exit 5")},
+	})
+	failure := m.firstFailure()
+	selector := "?labelSelector=" + url.QueryEscape("v1.runnerkit/pool="+poolName+",v1.runnerkit/manager="+m.Status().Name)
+	var pods corev1.PodList
+	ns.Must(t, http.MethodGet, "pods"+selector+"&fieldSelector=metadata.name="+failure.Runner, "", &pods)
+	require.Len(t, pods.Items, 1)
+	eventually(t, func(c *assert.CollectT) {
+		var events corev1.EventList
+		require.NoError(c, ns.Do(http.MethodGet, "events"+selector+"&fieldSelector=involvedObject.uid="+string(pods.Items[0].UID), "", &events))
+		require.Len(c, events.Items, 1)
+		assert.Equal(c, "Warning RunnerFailed", events.Items[0].Type+" "+events.Items[0].Reason)
+		assert.Contains(c, events.Items[0].Message, failure.Error())
+	})
 }

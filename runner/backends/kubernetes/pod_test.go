@@ -3,6 +3,7 @@ package kubernetes_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"pgregory.net/rapid"
 
 	"github.com/runnerkit/runnerkit/internal/fields"
@@ -149,4 +151,23 @@ func TestAnyNamesGiveValidObjects(t *testing.T) {
 			assert.Empty(t, validation.IsConfigMapKey(key))
 		}
 	})
+}
+
+func TestNamesThatNoLabelCanHoldAreBroughtNearOne(t *testing.T) {
+	var labels map[string]string
+	backend := newBackend(t, kubernetes.Config{
+		Namespace: "ci", REST: answeringServer(t, http.StatusOK, "{}"),
+		Customize: func(_ context.Context, _ runner.Spec, pod *corev1.Pod) error {
+			labels = pod.Labels
+			return context.Canceled
+		},
+	})
+	_, _ = backend.Start(t.Context(), newSpec(runner.Template{Image: "a"}))
+	assert.Subset(t, labels, map[string]string{"v1.runnerkit/manager": "Acme-Inc", "v1.runnerkit/pool": "Linux-ARM-64"})
+}
+
+func TestMissingAuthProviderNamesItsImport(t *testing.T) {
+	backend := newBackend(t, kubernetes.Config{Namespace: "ci", REST: &rest.Config{AuthProvider: &clientcmdapi.AuthProviderConfig{Name: "oidc"}}})
+	_, err := backend.List(t.Context(), runner.Owner{})
+	assert.Contains(t, runner.Diagnose(err).Hint, "k8s.io/client-go/plugin/pkg/client/auth/oidc")
 }

@@ -244,3 +244,72 @@ func TestIdlePoolMakesNoWrites(t *testing.T) {
 	s.finish(t, nil, m.drain)
 	assert.Equal(t, fourWrites, writes.all(), "in the whole life of a runner that was stopped")
 }
+
+func TestPodThatAFinalizerHoldsIsNamedAndHoldsNoSlot(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	config := s.Config()
+	config.PodTemplate.Finalizers = []string{"example.com/audit"}
+	t.Cleanup(func() {
+		left, _ := s.Objects()
+		for _, object := range left {
+			assert.NoError(t, s.Do(http.MethodPatch, object, "metadata: {finalizers: null}", nil))
+		}
+	})
+	pool := s.pool(t, config)
+	pool.Max = 1
+	runs := s.queue(2)
+	m := manage(t, pool)
+	s.awaitJobs(t, runs, 1)
+	s.service.Finish(runs[0])
+	s.awaitJobs(t, runs, 2)
+	s.service.Finish(runs[1])
+	require.NoError(t, m.DrainPool(m.deadline(), poolName))
+	status := m.Status().Pool(poolName)
+	require.NotNil(t, status.Problem)
+	assert.Equal(t, runner.CauseLeftBehind, status.Problem.Cause)
+	assert.Regexp(t, "pods/.*finalizer example.com/audit", status.Reason)
+	assert.Empty(t, status.Failures)
+}
+
+func TestAgentOnASilentNodeKeepsItsTokenAndItsPodUntilItsJobEnds(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	// No kubelet knows the node, so the pod changes only as the test says, and its agent runs here.
+	config, environment := s.Config(), make(chan map[string]string, 1)
+	config.Customize = func(_ context.Context, spec runner.Spec, pod *corev1.Pod) error {
+		env := spec.Merge(runner.Template{}).Env
+		for name, secret := range spec.Secrets {
+			env[name] = secret.Reveal()
+		}
+		select {
+		case environment <- env:
+			pod.Spec.NodeName = s.Name
+		default:
+		}
+		return nil
+	}
+	s.Must(t, http.MethodPost, "/api/v1/nodes", "{metadata: {name: "+s.Name+"}, spec: {unschedulable: true}}", nil)
+	t.Cleanup(func() { s.Must(t, http.MethodDelete, "/api/v1/nodes/"+s.Name, "", nil) })
+	pool, runs := s.pool(t, config), s.queue(1)
+	pool.Max = 1
+	m := manage(t, pool)
+	name := m.await("a pod", func(p runner.PoolStatus) bool { return p.Count(runner.StateStarting) == 1 }).Runners[0].Name
+	eventually(t, func(c *assert.CollectT) {
+		require.NoError(c, s.Do(http.MethodPatch, "pods/"+name+"/status", `status: {phase: Running, containerStatuses: [{name: runner, ready: true,
+			state: {running: {}}}], conditions: [{type: ContainersReady, status: "True"}, {type: Ready, status: "False"}]}`, nil))
+	})
+	env := <-environment
+	environment <- nil // Later pods go to the real node.
+	agent := terraformtest.StandIn{Getenv: func(name string) string { return env[name] }, Transport: s.service.Transport()}
+	background(t, func(ctx context.Context) { agent.Run(ctx) })
+	m.await("a busy runner", func(p runner.PoolStatus) bool { return p.Count(runner.StateBusy) == 1 })
+
+	s.Must(t, http.MethodPatch, "/api/v1/nodes/"+s.Name, "spec: {taints: [{key: example.com/silent, effect: NoExecute}]}", nil)
+	assert.Equal(t, runner.CauseVanished, m.firstFailure().Cause)
+	runs = append(runs, s.queue(1)...)
+	s.awaitJobs(t, runs, 2)
+	assert.NoError(t, s.Do(http.MethodGet, "pods/"+name, "", nil), "the pod is kept")
+	assert.Equal(t, 2, s.service.Record().Tokens)
+	s.finish(t, runs, m.drain)
+}

@@ -74,3 +74,13 @@ func TestFollowerEndsWhenItsRunnerIsRemoved(t *testing.T) {
 	_, err := io.ReadAll(stream)
 	assert.NoError(t, err)
 }
+
+func TestAWholeLogEndsWithAnErrorIfOutputWasDropped(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, process.Config{MaxLogBytes: 4096})
+	ref := h.start(shell("head -c 20000 /dev/zero; echo last"))
+	h.finish(ref)
+	output, err := io.ReadAll(h.open(ref, runner.LogOptions{Whole: true}))
+	assert.ErrorIs(t, err, runner.ErrOutputDropped)
+	assert.Contains(t, string(output), "last")
+}

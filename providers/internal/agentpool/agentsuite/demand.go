@@ -105,3 +105,16 @@ func (s suite) TestDemandNamesTheOldestWaitingRunsByThisHostsClock(t *testing.T)
 		assert.Equal(w, later[997], demand.Queue[999].RunID)
 	})
 }
+
+func (s suite) TestARunOfUnknownStatusStopsHoldingAnAgentThatStaysIdle(t *testing.T) {
+	s.inWorld(t, ServerConfig{}, func(w *World) {
+		w.Queue(1, Run{Status: "pondering"})
+		m := w.Manage(runner.Pool{})
+		w.Await("an idle agent", time.Minute, func() bool { return m.Pool().Count(runner.StateIdle) == 1 })
+		time.Sleep(time.Hour)
+		assert.Empty(w, m.Pool().Runners)
+		assert.Zero(w, m.Pool().Waiting)
+		assert.Equal(w, 1, w.Calls("create_token"))
+		w.DrainsClean(m)
+	})
+}

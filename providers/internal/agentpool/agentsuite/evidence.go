@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/runnerkit/runnerkit/providers/internal/agentpool/agentfake"
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/runnertest"
 )
 
 // lies are those about one agent that could get its job killed.
@@ -145,5 +147,47 @@ func (s suite) TestAnAgentsOutputShowsWhatItDoes(t *testing.T) {
 		signs = signsOf(enrollment, "wrong")
 		require.Len(w, signs, 1)
 		assert.Equal(w, runner.CauseCredentialRejected, signs[0].Trouble.Cause)
+	})
+}
+
+// silentNode is a backend that can report one instance as evicted, with no exit, while it works on.
+type silentNode struct {
+	runner.Backend
+	lost atomic.Pointer[string]
+}
+
+func (n *silentNode) report(instance runner.Instance) runner.Instance {
+	if lost := n.lost.Load(); lost != nil && *lost == instance.Name {
+		instance.Phase, instance.Exit = runner.PhaseEnded, nil
+		instance.Problem = &runner.Diagnosis{Cause: runner.CauseEvicted, Message: "its node is unreachable"}
+	}
+	return instance
+}
+
+func (n *silentNode) List(ctx context.Context, owner runner.Owner) ([]runner.Instance, error) {
+	instances, err := n.Backend.List(ctx, owner)
+	return agentfake.Map(instances, n.report), err
+}
+
+func (n *silentNode) Lookup(ctx context.Context, ref runner.Ref) (runner.Instance, error) {
+	instance, err := n.Backend.Lookup(ctx, ref)
+	return n.report(instance), err
+}
+
+func (s suite) TestAnAgentOnASilentNodeIsReplacedAndFinishesItsRun(t *testing.T) {
+	s.inEachLie(t, func(w *World, config PoolConfig, tell func(string)) {
+		w.UseBackend(runnertest.BackendConfig{NoWatcher: true})
+		node, provider := &silentNode{Backend: w.Backend}, w.Provider(config)
+		m := w.Manage(runner.Pool{Provider: provider, Backend: node, Max: 1})
+		runs := w.holdRuns(m, 1)
+		name := m.Pool().Runners[0].Name
+		node.lost.Store(&name)
+		tell(name)
+		provider.Rotate()
+		time.Sleep(6 * time.Minute)
+		w.Server.SetLies(agentfake.Lies{})
+		w.AwaitStatus(w.Queue(1, Run{PlanOnly: true})[0], "planned_and_finished")
+		w.finishes(runs)
+		w.DrainsClean(m)
 	})
 }

@@ -184,3 +184,17 @@ func (s suite) TestAKilledAgentsRecordAndTokenAreDeleted(t *testing.T) {
 		w.DrainsClean(m)
 	})
 }
+
+func (s suite) TestAJobNamesItsWorkspaceWhileItRunsAndWhenItsAgentIsKilled(t *testing.T) {
+	s.inWorld(t, ServerConfig{}, func(w *World) {
+		m := w.Manage(runner.Pool{})
+		w.Queue(1, Run{PlanOnly: true, Hold: true})
+		w.Await("a busy agent", time.Minute, func() bool { return m.Pool().Count(runner.StateBusy) == 1 })
+		time.Sleep(10 * time.Second)
+		busy := m.Pool().Runners[0]
+		assert.NotEmpty(w, busy.Job.Project)
+		assert.NotEmpty(w, busy.Job.URL)
+		w.Backend.Kill(busy.Name, nil)
+		assert.Equal(w, busy.Job.Project, w.AwaitFailure(m, 5*time.Minute).Job.Project)
+	})
+}

@@ -49,20 +49,6 @@ func (s suite) TestAnOutageIsShownAndKillsNoRun(t *testing.T) {
 	}
 }
 
-// Each removal begins with lists. If a retry had to read them again, a backlog
-// whose lists take most of a call's deadline would never shrink.
-func (s suite) TestABacklogOfTokensIsClearedAlthoughItsListTakesMostOfTheDeadline(t *testing.T) {
-	// Six pages of tokens, a read of the agents that is under way, and one more, just fit into a minute.
-	s.inWorld(t, ServerConfig{Latency: 7 * time.Second}, func(w *World) {
-		crashed := w.Provider(PoolConfig{})
-		for range 600 {
-			w.Register(crashed)
-		}
-		w.Manage(runner.Pool{})
-		w.Await("the tokens to be deleted", 30*time.Minute, func() bool { return w.Server.Record().Tokens == 0 })
-	})
-}
-
 func (s suite) TestAPoolDrainsAfterItsAgentPoolIsDeleted(t *testing.T) {
 	s.inWorld(t, ServerConfig{}, func(w *World) {
 		m := w.Manage(runner.Pool{Min: 2})
@@ -94,31 +80,4 @@ func (s suite) TestAPoolRecoversOnceAgentsThatWereUnknownFinishTheirJobs(t *test
 			w.DrainsClean(m)
 		})
 	}
-}
-
-func (s suite) TestARunOfUnknownStatusStopsHoldingAnAgentThatStaysIdle(t *testing.T) {
-	s.inWorld(t, ServerConfig{}, func(w *World) {
-		w.Queue(1, Run{Status: "pondering"})
-		m := w.Manage(runner.Pool{})
-		w.Await("an idle agent", time.Minute, func() bool { return m.Pool().Count(runner.StateIdle) == 1 })
-		time.Sleep(time.Hour)
-		assert.Empty(w, m.Pool().Runners)
-		assert.Zero(w, m.Pool().Waiting)
-		assert.Equal(w, 1, w.Calls("create_token"))
-		w.DrainsClean(m)
-	})
-}
-
-func (s suite) TestAJobNamesItsWorkspaceWhileItRunsAndWhenItsAgentIsKilled(t *testing.T) {
-	s.inWorld(t, ServerConfig{}, func(w *World) {
-		m := w.Manage(runner.Pool{})
-		w.Queue(1, Run{PlanOnly: true, Hold: true})
-		w.Await("a busy agent", time.Minute, func() bool { return m.Pool().Count(runner.StateBusy) == 1 })
-		time.Sleep(10 * time.Second)
-		busy := m.Pool().Runners[0]
-		assert.NotEmpty(w, busy.Job.Project)
-		assert.NotEmpty(w, busy.Job.URL)
-		w.Backend.Kill(busy.Name, nil)
-		assert.Equal(w, busy.Job.Project, w.AwaitFailure(m, 5*time.Minute).Job.Project)
-	})
 }

@@ -53,36 +53,6 @@ func (s suite) TestTokensOfFormat1AreRecognisedAndOthersLeftAlone(t *testing.T) 
 	})
 }
 
-func (s suite) TestAnOldSharedTokenIsDeletedOnlyAfterItsLastAgent(t *testing.T) {
-	for name, rotate := range map[string]func(Provider){
-		"OnRequest": Provider.Rotate,
-		"ByAge":     func(Provider) { time.Sleep(time.Hour) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			s.inWorld(t, ServerConfig{}, func(w *World) {
-				provider := w.Provider(PoolConfig{SharedToken: true, RotateAfter: time.Hour})
-				first, _ := w.Register(provider)
-				second, _ := w.Register(provider)
-				old := first.Instance.Labels.Credential
-				assert.Equal(w, []string{old}, w.tokenIDs())
-				assert.Equal(w, old, w.Demand(provider).Credential)
-
-				rotate(provider)
-				current := w.Demand(provider).Credential
-				for _, r := range []*runner.Runner{&first, &second} {
-					w.sweep(provider, first, second)
-					assert.Equal(w, []string{old, current}, w.tokenIDs())
-					r.Ended = true
-					_, err := provider.Retire(w.Context(), *r)
-					require.NoError(w, err)
-				}
-				w.sweep(provider)
-				assert.Equal(w, []string{current}, w.tokenIDs())
-			})
-		})
-	}
-}
-
 func (s suite) TestASweepSparesTheTokenOfARunnerThatItWasNotToldOf(t *testing.T) {
 	s.inWorld(t, ServerConfig{}, func(w *World) {
 		provider := w.Provider(PoolConfig{SharedToken: true})
@@ -91,19 +61,6 @@ func (s suite) TestASweepSparesTheTokenOfARunnerThatItWasNotToldOf(t *testing.T)
 		w.Demand(provider)
 		w.sweep(provider)
 		assert.Contains(w, w.tokenIDs(), r.Instance.Labels.Credential)
-	})
-}
-
-func (s suite) TestAFailedRotationKeepsTheOldTokenAndItsLostReplyIsSwept(t *testing.T) {
-	s.inWorld(t, ServerConfig{}, func(w *World) {
-		provider := w.Provider(PoolConfig{SharedToken: true})
-		r, _ := w.Register(provider)
-		w.Server.Inject(fakeserver.Fault{Operation: "create_token", Effect: fakeserver.DropAfter})
-		provider.Rotate()
-		assert.Equal(w, r.Instance.Labels.Credential, w.Demand(provider).Credential)
-		assert.Len(w, w.tokenIDs(), 2)
-		w.sweep(provider, r)
-		assert.Equal(w, []string{r.Instance.Labels.Credential}, w.tokenIDs())
 	})
 }
 
@@ -158,5 +115,33 @@ func (s suite) TestATokenThatCannotBeReadIsNeitherShownNorRequestedAgain(t *test
 		require.Error(w, err)
 		require.Len(w, w.Server.AgentTokens(infra), 1)
 		assert.NotContains(w, err.Error(), w.Server.AgentTokens(infra)[0].Secret)
+	})
+}
+
+func (s suite) TestATokenWhoseReplyWasLostIsSweptWhileTheManagerRuns(t *testing.T) {
+	for shared, left := range map[bool]int{false: 0, true: 1} {
+		s.inWorld(t, ServerConfig{}, func(w *World) {
+			w.Server.Inject(fakeserver.Fault{Operation: "create_token", Effect: fakeserver.DropAfter, Times: 2})
+			w.Manage(runner.Pool{Provider: w.Provider(PoolConfig{SharedToken: shared}), IdleTimeout: -1})
+			w.Queue(1, Run{PlanOnly: true, Duration: time.Minute})
+			w.AwaitRuns(5 * time.Minute)
+			w.Await("the sweep", 5*time.Minute, func() bool { return len(w.tokenIDs()) == left })
+			assert.Equal(w, 3, w.Calls("create_token"))
+			assert.Zero(w, w.Server.Record().RunsLost)
+		})
+	}
+}
+
+// Each removal begins with lists. If a retry had to read them again, a backlog
+// whose lists take most of a call's deadline would never shrink.
+func (s suite) TestABacklogOfTokensIsClearedAlthoughItsListTakesMostOfTheDeadline(t *testing.T) {
+	// Six pages of tokens, a read of the agents that is under way, and one more, just fit into a minute.
+	s.inWorld(t, ServerConfig{Latency: 7 * time.Second}, func(w *World) {
+		crashed := w.Provider(PoolConfig{})
+		for range 600 {
+			w.Register(crashed)
+		}
+		w.Manage(runner.Pool{})
+		w.Await("the tokens to be deleted", 30*time.Minute, func() bool { return w.Server.Record().Tokens == 0 })
 	})
 }

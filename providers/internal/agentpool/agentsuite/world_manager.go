@@ -79,3 +79,19 @@ func (w *World) DrainsClean(m Running) {
 	assert.Zero(w, record.Agents, "agents left")
 	assert.Empty(w, w.Backend.Instances())
 }
+
+// holdRuns returns count runs, once each has an agent that m knows to be busy.
+func (w *World) holdRuns(m Running, count int) []string {
+	runs := w.Queue(count, Run{PlanOnly: true, Hold: true})
+	w.Await("busy agents", time.Minute, func() bool { return m.Pool().Count(runner.StateBusy) == count })
+	return runs
+}
+
+// finishes ends runs, and checks that each was still under way.
+func (w *World) finishes(runs []string) {
+	w.Helper()
+	for _, run := range runs {
+		w.Server.Finish(run)
+		w.AwaitStatus(run, "planned_and_finished")
+	}
+}
