@@ -20,10 +20,6 @@ import (
 
 // These tests are of what a Manager makes of its runners' output.
 
-func playing(play runnertest.Func) *runnertest.Backend {
-	return runnertest.NewBackend(runnertest.BackendConfig{Programs: []runnertest.Program{play}})
-}
-
 func TestRunnersThatKeepLeavingForNoKnownReasonAreAProblem(t *testing.T) {
 	withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
 		status := w.manage(runner.Pool{Provider: p, Min: 1, Backend: playing(func(ctx context.Context, p *runnertest.Process) int {

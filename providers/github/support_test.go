@@ -222,6 +222,11 @@ func (v *watcher) news() runner.ProviderNews {
 	return v.seen
 }
 
+// playing returns a backend whose runners all run play.
+func playing(play runnertest.Func) *runnertest.Backend {
+	return runnertest.NewBackend(runnertest.BackendConfig{Programs: []runnertest.Program{play}})
+}
+
 // backend plays each runner with a stand-in, which change may alter first.
 func (w world) backend(change func(*githubtest.StandIn)) *runnertest.Backend {
 	play := func(ctx context.Context, p *runnertest.Process) int {
@@ -241,7 +246,7 @@ func (w world) backend(change func(*githubtest.StandIn)) *runnertest.Backend {
 		}()
 		return standIn.Run(ctx)
 	}
-	return runnertest.NewBackend(runnertest.BackendConfig{Programs: []runnertest.Program{runnertest.Func(play)}})
+	return playing(play)
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)

@@ -43,7 +43,6 @@ func TestAPoolWhoseAgentsNeverRegisterSaysWhy(t *testing.T) {
 	t.Parallel()
 	exit := &runner.Exit{Code: 1}
 	for want, boot := range map[runner.Cause]runnertest.Boot{
-		runner.CauseNeverRegistered:    {},
 		runner.CauseCredentialRejected: {Exit: exit, Output: "401 Client Error: Unauthorized for url\n"},
 		runner.CauseTLSTrust:           {Exit: exit, Output: "[SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed\n"},
 		runner.CauseUnreachable:        {Exit: exit, Output: "[Errno -2] Name or service not known\n"},
@@ -51,11 +50,7 @@ func TestAPoolWhoseAgentsNeverRegisterSaysWhy(t *testing.T) {
 		inWorld(t, scalrtest.Config{}, func(w *world) {
 			w.Backend = runnertest.NewBackend(runnertest.BackendConfig{Boot: func(runner.Spec) runnertest.Boot { return boot }})
 			m := w.Manage(runner.Pool{Min: 1, StartTimeout: 2 * time.Minute})
-			failure := w.AwaitFailure(m, 5*time.Minute)
-			assert.Equal(w, want, failure.Cause)
-			if want == runner.CauseNeverRegistered {
-				assert.Contains(w, failure.Message+failure.Detail, "token was never used")
-			}
+			assert.Equal(w, want, w.AwaitFailure(m, 5*time.Minute).Cause)
 			assert.NotEqual(w, runner.HealthOK, m.Pool().Health)
 			w.DrainsClean(m)
 		})

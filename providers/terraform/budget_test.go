@@ -62,13 +62,6 @@ func TestAPoolAtZeroHasAnAgentOnARunWithinThreeSecondsAtTheMedian(t *testing.T) 
 	}
 }
 
-func totalOf(calls map[string]int) (total int) {
-	for _, count := range calls {
-		total += count
-	}
-	return total
-}
-
 func TestCallsInAnIdleHour(t *testing.T) {
 	t.Parallel()
 	for interval, want := range map[time.Duration]int{0: 2020, time.Minute: 505} {
@@ -76,9 +69,8 @@ func TestCallsInAnIdleHour(t *testing.T) {
 			w.Config.IdlePollInterval = interval
 			w.Manage(runner.Pool{})
 			time.Sleep(time.Hour)
-			calls := w.server.Record().Calls
-			w.Logf("IdlePollInterval %s: %d calls: %v", interval, totalOf(calls), calls)
-			assert.InEpsilon(w, want, totalOf(calls), 0.02)
+			w.Logf("IdlePollInterval %s: %d calls: %v", interval, w.TotalCalls(), w.server.Record().Calls)
+			assert.InEpsilon(w, want, w.TotalCalls(), 0.02)
 		})
 	}
 }
@@ -95,7 +87,7 @@ func (w *world) serveRuns(pool runner.Pool, count int, duration time.Duration) m
 	record := w.server.Record()
 	assert.Zero(w, record.RateLimited)
 	assert.Empty(w, m.Pool().Failures)
-	w.Logf("%d jobs: %.1f calls each: %v", count, float64(totalOf(record.Calls))/float64(count), record.Calls)
+	w.Logf("%d jobs: %.1f calls each: %v", count, float64(w.TotalCalls())/float64(count), record.Calls)
 	return record.Calls
 }
 
@@ -114,7 +106,7 @@ func TestCallsForEachJob(t *testing.T) {
 				for _, operation := range []string{"create_token", "delete_token", "delete_agent"} {
 					assert.InDelta(w, test.agents, calls[operation], jobs/20, operation)
 				}
-				assert.Less(w, float64(totalOf(calls))/jobs, test.most)
+				assert.Less(w, float64(w.TotalCalls())/jobs, test.most)
 			})
 		})
 	}

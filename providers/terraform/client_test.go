@@ -105,12 +105,7 @@ func TestThePreflightNamesTheFirstFault(t *testing.T) {
 			if test.url != "" {
 				w.Config.URL = test.url
 			}
-			var problems []string
-			for _, check := range w.provider(terraform.AgentPoolConfig{}).Describe().Checker.Check(w.Context(), owner) {
-				if check.Problem != nil {
-					problems = append(problems, check.Problem.Message+" "+check.Problem.Hint)
-				}
-			}
+			problems := w.Problems(w.provider(terraform.AgentPoolConfig{}))
 			require.Len(w, problems, 1, want)
 			assert.Contains(w, problems[0], want)
 			assert.NotContains(w, problems[0], terraformtest.DefaultToken)

@@ -111,9 +111,7 @@ func TestTenPoolsShareOneBudgetAndEachSeesItsOwnRuns(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			names := poolNames(10)
 			inWorld(t, terraformtest.Config{AgentPools: names, Latency: 80 * time.Millisecond}, func(w *world) {
-				w.Rewrite(func(_ *http.Request, _ http.Header, body string) string {
-					return strings.ReplaceAll(body, `"agent-pool"`, relationship)
-				})
+				w.Replace(`"agent-pool"`, relationship)
 				client, waiting := w.Client(), make([]atomic.Int64, len(names))
 				for i, name := range names {
 					w.Queue(i, agentsuite.Run{AgentPool: name})
