@@ -29,12 +29,6 @@ const chart = "deploy/chart"
 
 var update = flag.Bool("update", false, "rewrite what is made from the chart, or for it")
 
-func readText(t *testing.T, path string) string {
-	data, err := os.ReadFile(path)
-	require.NoError(t, err)
-	return string(data)
-}
-
 func writeTemp(t *testing.T, text string) string {
 	path := filepath.Join(t.TempDir(), "file.yaml")
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))

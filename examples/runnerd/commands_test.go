@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/providers/github/githubtest"
 	"github.com/runnerkit/runnerkit/runner"
 )
@@ -135,4 +136,25 @@ func TestWhyShowsAStallObstaclesAndRepeats(t *testing.T) {
 		Queue: []runner.QueuedJob{{Job: runner.Job{ID: "6"}}, {Job: runner.Job{ID: "7"}, Obstacle: "it needs\ngpu"}},
 	})
 	assert.Regexp(t, `(?s)^linux is stalled.*1 job cannot run here:\n  7: it needs gpu\n.*Repeats +19 earlier runners`, out.String())
+}
+
+func TestLogsShowsAndFollowsARunnerAndStatusChecksForFailingPools(t *testing.T) {
+	s := newSite(t, linuxPool)
+	s.start()
+	job := s.holdJob()
+	name := s.awaitStatus(func(s api.Status) bool { return len(s.Pool("linux").Runners) == 1 }).Pool("linux").Runners[0].Name
+	followed, status := begin(t.Context(), s.to("logs", name, "--follow")...)
+	followed.await(t, "Running job")
+	assert.Equal(t, 1, strings.Count(s.ask(0, "logs", name, "--tail", "1"), "\n"))
+	s.github.Finish(job)
+	assert.Zero(t, <-status, "%s", followed)
+	assert.Contains(t, followed.String(), "completed with result")
+	assert.Contains(t, s.ask(1, "logs", "nobody"), `runner "nobody" has no log`)
+	s.ask(0, "status", "--check")
+
+	s.configure(linuxPool + strings.Replace(infraPool, "[$SELF, stand-in, terraform]", "[sh, -c, 'echo last words; exit 3']", 1) + warm)
+	s.ask(0, "reload")
+	failing := s.awaitStatus(func(s api.Status) bool { return s.Pool("infra").Health == runner.HealthFailing })
+	s.ask(1, "status", "--check")
+	assert.Contains(t, s.ask(0, "logs", failing.Pool("infra").Failures[0].Runner), "last words")
 }

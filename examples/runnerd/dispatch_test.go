@@ -32,10 +32,6 @@ func callLease() {
 	_, _ = io.Copy(os.Stdout, resp.Body)
 }
 
-func awaitEmpty(t *testing.T, d *daemon, pool string) {
-	eventually(t, func(t *assert.CollectT) { assert.Empty(t, d.manager.Status().Pool(pool).Runners) })
-}
-
 func TestExecGivesACommandsOutputAndStatus(t *testing.T) {
 	s := newSite(t, directPools+linuxPool+withToken)
 	d := s.start()
@@ -80,12 +76,12 @@ func TestLeaseLendsARunnerForTheLifeOfACommand(t *testing.T) {
 func TestExecLeavesACommandUnderItsIDForTheNextDaemon(t *testing.T) {
 	s := newSite(t, `
   - {name: tools, max: 3, provider: {direct: {maxMemory: 1Gi}}, backend: $HERE}`+withToken)
-	kill := s.startChild()
+	first, _ := s.spawnDaemon()
 	gate := filepath.Join(s.dir, "gate")
 	script := []string{"--", "sh", "-c", `echo begun; touch "$0.seen"; until [ -e "$0" ]; do sleep 0.05; done; echo ended; exit 4`, gate}
 	s.ask(0, "exec", append([]string{"tools", "--id", "build/7", "--detach", "--memory", "512Mi"}, script...)...)
 	eventually(t, func(t *assert.CollectT) { assert.FileExists(t, gate+".seen") })
-	kill()
+	s.killDaemon(first)
 
 	s.start()
 	assert.Contains(t, s.ask(125, "exec", append([]string{"tools", "--id", "build/7"}, script...)...), "was submitted before")

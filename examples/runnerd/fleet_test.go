@@ -25,7 +25,7 @@ func (s *site) runJobs(n int) {
 func TestRollbackSurvivesARestart(t *testing.T) {
 	good := linuxPool + "\n    rollback: true"
 	s := newSite(t, good+withToken)
-	kill := s.startChild()
+	first, _ := s.spawnDaemon()
 	s.runJobs(1)
 	eventually(t, func(t *assert.CollectT) {
 		files, _ := filepath.Glob(filepath.Join(s.dir, "state", "*.json"))
@@ -33,7 +33,7 @@ func TestRollbackSurvivesARestart(t *testing.T) {
 		stored, _ := os.ReadFile(files[0])
 		assert.Contains(t, string(stored), `"good"`)
 	})
-	kill()
+	s.killDaemon(first)
 
 	s.configure(strings.Replace(good, "$SELF", "/no/such/runner", 1) + withToken)
 	d := s.start()
@@ -66,7 +66,7 @@ func TestAPoolFallsBackAndSaysWhere(t *testing.T) {
 
 func TestHistoryPrimesAForecastAndIsReplayedForAdvice(t *testing.T) {
 	s := newSite(t, linuxPool+withToken)
-	kill := s.startChild()
+	first, _ := s.spawnDaemon()
 	assert.Contains(t, s.ask(1, "advise", "linux"), "has no finished job")
 	assert.Contains(t, s.ask(1, "advise", "typo"), "linux")
 	s.runJobs(6)
@@ -75,7 +75,7 @@ func TestHistoryPrimesAForecastAndIsReplayedForAdvice(t *testing.T) {
 		<-status
 		assert.Regexp(t, `(?s)^6 jobs since.*no spares +0%.*spare: \d.*forecast: \{warm: 0.9\}.*max: 6`, out.String())
 	})
-	kill()
+	s.killDaemon(first)
 
 	s.configure(linuxPool + "\n    forecast: {warm: 0.9}" + withToken)
 	d := s.start()

@@ -23,9 +23,6 @@ import (
 	"github.com/runnerkit/runnerkit/runner/history"
 )
 
-// briskPool soon removes the runner too many that it starts when a brief job ends before GitHub has told of its start.
-const briskPool = linuxPool + "\n    idleTimeout: 1s"
-
 const pricedPool = briskPool + "\n    hourlyPrice: 3600\n    metadata: {team: =red}"
 
 func (s *site) jobs(args ...string) (list api.JobList) {

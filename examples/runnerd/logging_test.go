@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -33,8 +32,7 @@ func TestALogThatNobodyReadsHoldsUpNothing(t *testing.T) {
 	require.NoError(t, cmd.Start())
 	s.github.Queue(githubtest.Job{Labels: []string{"linux"}})
 	awaitGitHub(t, s.github, func(r githubtest.Record) bool { return r.Done == 1 })
-	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
-	require.NoError(t, cmd.Wait())
+	stopDaemon(t, cmd)
 	s.assertClean()
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -132,4 +133,13 @@ func TestAFailedJobReachesMetricsAndTheCollector(t *testing.T) {
 	s.github.Queue(githubtest.Job{Labels: []string{"linux"}, Fail: true})
 	spans.await(t, `STATUS_CODE_ERROR .*"error.type"\s+value:\{string_value:"job_failed"`)
 	require.Regexp(t, `runnerkit_\w+\{cause="job_failed".*\} 1`, request(d.server.Main, "GET", "/metrics", "").Body.String())
+}
+
+func TestTheAlertsNameMetricsThatTheDaemonServes(t *testing.T) {
+	served := request(newSite(t, " []").start().server.Main, "GET", "/metrics", "").Body.String()
+	names := regexp.MustCompile(`runnerd_\w+`).FindAllString(readText(t, "../../runner/metrics/alerts.yaml"), -1)
+	require.NotEmpty(t, names)
+	for _, name := range names {
+		assert.Contains(t, served, "\n"+name+" ")
+	}
 }

@@ -8,7 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -21,18 +21,11 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
-func (s *site) spawnDaemon(flags ...string) (*exec.Cmd, *output) {
-	cmd, log := spawn(s.t, nil, append([]string{"run", "--config", s.path, "--log-format", "json"}, flags...)...)
-	s.address = log.await(s.t, `"address":"(.*?)"`)
-	return cmd, log
-}
-
 func TestAJobOutlivesARestartAndADrainOnExit(t *testing.T) {
 	s := newSite(t, linuxPool)
 	first, _ := s.spawnDaemon()
 	job := s.holdJob()
-	require.NoError(t, first.Process.Signal(syscall.SIGTERM))
-	require.NoError(t, first.Wait())
+	stopDaemon(t, first)
 
 	second, log := s.spawnDaemon("--drain-on-exit")
 	eventually(t, func(t *assert.CollectT) { assert.Contains(t, s.ask(0, "why", "linux"), "1 busy") })
@@ -56,8 +49,7 @@ func TestASecondSignalStopsWaitingAndKillsNoJob(t *testing.T) {
 	job := s.holdJob()
 	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
 	log.await(t, `"mode":"draining"`)
-	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
-	require.NoError(t, cmd.Wait())
+	stopDaemon(t, cmd)
 
 	s.github.Finish(job)
 	s.start()
@@ -93,8 +85,7 @@ func TestSIGHUPReloadsAndABadFileChangesNothing(t *testing.T) {
 	s.github.Queue(githubtest.Job{Labels: []string{"linux"}})
 	awaitGitHub(t, s.github, func(r githubtest.Record) bool { return r.Done == 2 })
 	assert.Equal(t, 1, s.github.Record().Calls[githubtest.OpCreateSession], "the session outlives the reloads")
-	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
-	require.NoError(t, cmd.Wait())
+	stopDaemon(t, cmd)
 	s.assertClean()
 }
 
@@ -158,4 +149,22 @@ func TestTheDemoEndsOnceNobodyReadsIt(t *testing.T) {
 	reader, writer := io.Pipe()
 	require.NoError(t, reader.Close())
 	assert.ErrorIs(t, narrate(writer, events), io.ErrClosedPipe)
+}
+
+func TestAWatchedFileIsAppliedWhenItsLinkIsSwapped(t *testing.T) {
+	s := newSite(t, linuxPool)
+	written := s.path
+	swap := func(version, pools string) {
+		s.configure(pools)
+		require.NoError(t, os.Rename(written, filepath.Join(s.dir, version)))
+		require.NoError(t, os.Symlink(version, filepath.Join(s.dir, "next")))
+		require.NoError(t, os.Rename(filepath.Join(s.dir, "next"), s.path))
+	}
+	s.path = filepath.Join(s.dir, "mounted.yaml")
+	swap("1", linuxPool)
+	s.spawnDaemon("--watch")
+	swap("2", linuxPool+"\n    spaer: 1")
+	s.awaitStatus(func(s api.Status) bool { return s.Reload != nil && len(s.Reload.Errors) > 0 })
+	swap("3", linuxPool+infraPool)
+	s.awaitStatus(func(s api.Status) bool { return len(s.Pools) == 2 && len(s.Reload.Errors) == 0 })
 }

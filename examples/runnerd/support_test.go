@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -22,6 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/runnerkit/runnerkit/examples/runnerd/internal/api"
 	"github.com/runnerkit/runnerkit/examples/runnerd/internal/config"
 	"github.com/runnerkit/runnerkit/providers/github/githubtest"
 	"github.com/runnerkit/runnerkit/registration/mtls"
@@ -139,6 +142,8 @@ const (
     provider: {github: {url: "$GITHUB/acme", tokenFile: github-token}}
     backend: $HERE
     runner: {command: [$SELF, stand-in, github], env: {RUNNER_ALLOW_RUNASROOT: 1, GORACE: atexit_sleep_ms=0}}`
+	// briskPool soon removes the runner too many that it starts when a brief job ends before GitHub has told of its start.
+	briskPool = linuxPool + "\n    idleTimeout: 1s"
 	infraPool = `
   - name: infra
     max: 3
@@ -154,6 +159,8 @@ const (
 	directPools = `
   - {name: tools, max: 3, provider: {direct: {}}, backend: $HERE}
   - {name: servers, max: 3, idleTimeout: 1s, provider: {direct: {lease: {}}}, backend: $HERE, runner: {command: [$SELF, serve-lease]}}`
+	// warm is a further key of the pool before it.
+	warm      = "\n    min: 1"
 	withToken = "\nauth: {tokenFile: api-token}"
 )
 
@@ -248,13 +255,54 @@ func request(s http.Handler, method, target, body string, headers ...string) *ht
 	return answer
 }
 
-// startChild runs a daemon in a process of its own, and returns what kills that.
-func (s *site) startChild() (kill func()) {
-	child, out := spawn(s.t, nil, "run", "--config", s.path)
-	s.address = out.await(s.t, `listening.*address\W+(127[\d.:]+)`)
-	return func() {
-		require.NoError(s.t, child.Process.Kill())
-		_ = child.Wait()
-		s.github.ExpireSessions() // As GitHub does in the end.
-	}
+// spawnDaemon runs a daemon in a process of its own, and returns that and its log.
+func (s *site) spawnDaemon(flags ...string) (*exec.Cmd, *output) {
+	cmd, log := spawn(s.t, nil, append([]string{"run", "--config", s.path, "--log-format", "json"}, flags...)...)
+	s.address = log.await(s.t, `"address":"(.*?)"`)
+	return cmd, log
+}
+
+func stopDaemon(t *testing.T, cmd *exec.Cmd) {
+	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, cmd.Wait())
+}
+
+func (s *site) killDaemon(cmd *exec.Cmd) {
+	require.NoError(s.t, cmd.Process.Kill())
+	_ = cmd.Wait()
+	s.github.ExpireSessions() // As GitHub does in the end.
+}
+
+// awaitStatus returns the first status of which done approves.
+func (s *site) awaitStatus(done func(api.Status) bool) (status api.Status) {
+	s.t.Helper()
+	eventually(s.t, func(t *assert.CollectT) {
+		out, exit := begin(s.t.Context(), s.to("status", "--json")...)
+		require.Zero(t, <-exit, "%s", out)
+		status = api.Status{}
+		require.NoError(t, json.Unmarshal([]byte(out.String()), &status))
+		assert.True(t, done(status), "%s", out)
+	})
+	return status
+}
+
+func (s *site) awaitIdle(pool string) (name string) {
+	s.t.Helper()
+	return s.awaitStatus(func(s api.Status) bool { return s.Pool(pool).Count(runner.StateIdle) == 1 }).Pool(pool).Runners[0].Name
+}
+
+func awaitEmpty(t *testing.T, d *daemon, pool string) {
+	eventually(t, func(t *assert.CollectT) { assert.Empty(t, d.manager.Status().Pool(pool).Runners) })
+}
+
+func (s *site) stateFile() string {
+	files, _ := filepath.Glob(filepath.Join(s.dir, "state", "*-state.json"))
+	require.Len(s.t, files, 1)
+	return files[0]
+}
+
+func readText(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(data)
 }
