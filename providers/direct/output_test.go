@@ -64,6 +64,7 @@ func TestAWriterThatPausesLongAfterTheExitGetsAllOutput(t *testing.T) {
 		})
 	}
 	run(time.Minute)
+	// With no directory for the backlog's file, the log is read at the writer's pace.
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
 	run(time.Millisecond)
 }

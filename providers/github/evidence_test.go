@@ -17,7 +17,8 @@ import (
 
 func TestJobFinishesThoughGitHubShowsItsRunnerAsNotBusy(t *testing.T) {
 	withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
-		// The pool scales down, and at the end drains, which must kill no job.
+		// The pool scales down, and at the end drains, which must kill no job. This check comes after that drain.
+		w.Cleanup(func() { assert.Equal(w, 1, w.server.Record().Done) })
 		w.manage(runner.Pool{Provider: p})
 		w.work(1, 3*time.Hour, "linux")
 		w.pass(2 * look)

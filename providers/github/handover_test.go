@@ -3,7 +3,6 @@ package github_test
 import (
 	"context"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -138,6 +137,7 @@ func TestConflictWithAnotherManagerDoesNotBlameARC(t *testing.T) {
 	inWorld(t, githubtest.Config{}, func(w world) {
 		w.watch(w.scaleSet(), 1)
 		hint := runner.Diagnose(w.watch(w.scaleSet(), 1).news().Problem).Hint
-		assert.True(w, strings.Contains(hint, "Manager") && !strings.Contains(hint, "ARC"), hint)
+		assert.Contains(w, hint, "Manager")
+		assert.NotContains(w, hint, "ARC")
 	})
 }

@@ -30,6 +30,7 @@ func TestRunnersThatKeepLeavingForNoKnownReasonAreAProblem(t *testing.T) {
 		})})
 		w.pass(10 * time.Minute)
 		assert.NotEqual(w, runner.HealthOK, status("linux").Health)
+		assert.Contains(w, status("linux").Reason, "ended early")
 	})
 }
 
@@ -86,7 +87,7 @@ func TestListeningRunnerIsIdleAtOnceThoughGitHubListsItOffline(t *testing.T) {
 }
 
 func TestIdleRunnerThatSaysItsRegistrationIsDeletedIsRetired(t *testing.T) {
-	withEachAPI(t, githubtest.Config{}, func(w world, _ api, p runner.Provider) {
+	withEachAPI(t, githubtest.Config{}, func(w world, a api, p runner.Provider) {
 		backend := playing(func(ctx context.Context, p *runnertest.Process) int {
 			code := githubtest.StandIn{Getenv: p.Getenv, Transport: w.server.Transport(), Stdout: p.Output}.Run(ctx)
 			fmt.Fprintln(p.Output, spent)
@@ -96,6 +97,7 @@ func TestIdleRunnerThatSaysItsRegistrationIsDeletedIsRetired(t *testing.T) {
 		w.pass(10 * time.Minute)
 		require.NoError(w, w.server.RemoveRunner(w.server.Record().Runners[0].Name))
 		w.pass(time.Minute)
+		assert.Equal(w, 2, w.calls(a.create), "another runner takes its place")
 		assert.Equal(w, 1, status("linux").Count(runner.StateIdle))
 		assert.Empty(w, status("linux").Failures)
 	})

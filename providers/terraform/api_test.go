@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -111,8 +112,13 @@ func TestRetryAfterIsHonouredAndPausesOnlyTheRunList(t *testing.T) {
 	inWorld(t, terraformtest.Config{}, func(w *world) {
 		w.server.Inject(terraformtest.Fault{Operation: "list_runs", Status: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"90"}}})
 		provider := w.provider(terraform.AgentPoolConfig{})
-		w.Watch(provider, func(news runner.ProviderNews) { assert.ErrorIs(w, news.Problem, runner.ErrRateLimited) })
+		var reported atomic.Bool
+		w.Watch(provider, func(news runner.ProviderNews) {
+			reported.Store(true)
+			assert.ErrorIs(w, news.Problem, runner.ErrRateLimited)
+		})
 		time.Sleep(89 * time.Second)
+		assert.True(w, reported.Load())
 		assert.Equal(w, 1, w.Calls("list_runs"))
 		w.Register(provider)
 	})
