@@ -138,7 +138,7 @@ func TestWhyShowsAStallObstaclesAndRepeats(t *testing.T) {
 	assert.Regexp(t, `(?s)^linux is stalled.*1 job cannot run here:\n  7: it needs gpu\n.*Repeats +19 earlier runners`, out.String())
 }
 
-func TestLogsShowsAndFollowsARunnerAndStatusChecksForFailingPools(t *testing.T) {
+func TestLogsShowsAndFollowsARunner(t *testing.T) {
 	s := newSite(t, linuxPool)
 	s.start()
 	job := s.holdJob()
@@ -150,11 +150,21 @@ func TestLogsShowsAndFollowsARunnerAndStatusChecksForFailingPools(t *testing.T) 
 	assert.Zero(t, <-status, "%s", followed)
 	assert.Contains(t, followed.String(), "completed with result")
 	assert.Contains(t, s.ask(1, "logs", "nobody"), `runner "nobody" has no log`)
+}
+
+func TestAFailingPoolFailsTheCheckAndKeepsItsRunnersLastWords(t *testing.T) {
+	s := newSite(t, linuxPool)
+	d := s.start()
 	s.ask(0, "status", "--check")
 
 	s.configure(linuxPool + strings.Replace(infraPool, "[$SELF, stand-in, terraform]", "[sh, -c, 'echo last words; exit 3']", 1) + warm)
 	s.ask(0, "reload")
-	failing := s.awaitStatus(func(s api.Status) bool { return s.Pool("infra").Health == runner.HealthFailing })
+	s.awaitStatus(func(s api.Status) bool { return s.Pool("infra").Health == runner.HealthFailing })
 	s.ask(1, "status", "--check")
-	assert.Contains(t, s.ask(0, "logs", failing.Pool("infra").Failures[0].Runner), "last words")
+	// The next runner that fails alike takes this one's place among the failures, at any moment.
+	eventually(t, func(t *assert.CollectT) {
+		out, exit := begin(s.t.Context(), s.to("logs", d.manager.Status().Pool("infra").Failures[0].Runner)...)
+		require.Zero(t, <-exit, "%s", out)
+		assert.Contains(t, out.String(), "last words")
+	})
 }
