@@ -49,7 +49,9 @@ func TestAMovedPoolServesItsNewPlaceAndCleansItsOldOne(t *testing.T) {
 			s := newSite(t, linuxPool+"\n    spare: 1")
 			first, _ := s.spawnDaemon()
 			job := s.holdJob()
-			s.awaitIdle("linux")
+			s.awaitStatus(func(s api.Status) bool {
+				return s.Pool("linux").Count(runner.StateBusy) == 1 && s.Pool("linux").Count(runner.StateIdle) == 1
+			})
 			stopDaemon(t, first)
 
 			s.configure(moved)
@@ -71,7 +73,7 @@ func TestAMovedPoolServesItsNewPlaceAndCleansItsOldOne(t *testing.T) {
 func TestABackendThatAReloadTookOutIsStillCleanedAfterARestart(t *testing.T) {
 	const old, kept = "\n      - {name: old, process: {dir: runners, minFreeBytes: 0}}", "\n      - {name: kept, process: {dir: kept, minFreeBytes: 0}}"
 	on := func(backends string) string {
-		return strings.Replace(linuxPool, "backend: $HERE", "backends:"+backends, 1) + withToken
+		return strings.Replace(briskPool, "backend: $HERE", "backends:"+backends, 1) + withToken
 	}
 	s := newSite(t, on(old+kept))
 	first, _ := s.spawnDaemon()
@@ -80,10 +82,11 @@ func TestABackendThatAReloadTookOutIsStillCleanedAfterARestart(t *testing.T) {
 	s.ask(0, "reload")
 	s.killDaemon(first)
 
-	s.start()
+	d := s.start()
 	s.awaitStatus(func(s api.Status) bool { return len(s.Leftovers) == 1 })
 	s.github.Finish(job)
 	s.awaitStatus(func(s api.Status) bool { return len(s.Leftovers) == 0 })
+	awaitEmpty(t, d, "linux")
 	assert.Equal(t, "success", s.github.Job(job).Conclusion)
 	s.assertClean()
 }
