@@ -256,7 +256,7 @@ func TestTheChartKeepsTheHistoryOnAClaim(t *testing.T) {
 	ns.Must(t, http.MethodPost, "persistentvolumeclaims", `{metadata: {name: history},
 		spec: {storageClassName: `+*ns.StorageClass(t)+`, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, nil)
 	helm(t, "install", "runnerd", chart, "--namespace", ns.Name, "--set-string", imageValues(image), "--values", writeTemp(t, fmt.Sprintf(`{
-		replicas: 1, existingClaim: history, existingSecret: own, config: {pools: [{name: linux, max: 1, backend: {kubernetes: {}},
+		replicas: 1, existingClaim: history, existingSecret: own, config: {pools: [{name: linux, max: 1, idleTimeout: 1s, backend: {kubernetes: {}},
 		provider: {github: {url: "%s/acme", tokenSecret: {name: own}}}, runner: {image: %q, command: [%s, stand-in, github]}}]}}`, url, image, programInImage)))
 	awaitJob := func(pod corev1.Pod) (out string) {
 		eventually(t, func(c *assert.CollectT) {

@@ -90,6 +90,7 @@ func prepareManifests(t *testing.T, ns *kubetest.Namespace) (*githubtest.Server,
 	ns.Must(t, http.MethodPost, "secrets",
 		fmt.Sprintf("{metadata: {name: runnerd}, stringData: {api-token: %s, github-token: %s}}", apiToken, githubtest.DefaultToken), nil)
 	return github, strings.NewReplacer("registry.example/runnerd:latest", image, "https://github.com", url,
+		"max: 20\n", "max: 20\n        idleTimeout: 1s\n", // As in briskPool.
 		"cpu: 1, memory: 2Gi", fmt.Sprintf("cpu: 10m, image: %q, command: [%s, stand-in, github]", image, programInImage)).Replace(readText(t, manifests))
 }
 

@@ -189,6 +189,7 @@ func TestTheReleasedManifestsTakeTodaysImage(t *testing.T) {
 		require.NoError(t, err)
 		ns.Must(t, http.MethodPost, "secrets", "{metadata: {name: runnerd}, stringData: {api-token: the-api-token, github-token: "+githubtest.DefaultToken+"}}", nil)
 		ns.Apply(t, strings.NewReplacer("registry.example/runnerd:latest", released, "https://github.com", b.URL,
+			"max: 20\n", "max: 20\n        idleTimeout: 1s\n", // A brief job may leave a runner too many.
 			"cpu: 1, memory: 2Gi", fmt.Sprintf("image: %q, env: {%s}", b.Image, userAgent)).Replace(string(manifests)))
 		held := g.queue(1, githubtest.Job{Hold: true})[0]
 		b.await("the job runs", func() bool { return g.service.Record().Running == 1 })
