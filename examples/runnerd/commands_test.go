@@ -163,7 +163,9 @@ func TestAFailingPoolFailsTheCheckAndKeepsItsRunnersLastWords(t *testing.T) {
 	s.ask(1, "status", "--check")
 	// The next runner that fails alike takes this one's place among the failures, at any moment.
 	eventually(t, func(t *assert.CollectT) {
-		out, exit := begin(s.t.Context(), s.to("logs", d.manager.Status().Pool("infra").Failures[0].Runner)...)
+		failures := d.manager.Status().Pool("infra").Failures
+		require.NotEmpty(t, failures)
+		out, exit := begin(s.t.Context(), s.to("logs", failures[0].Runner)...)
 		require.Zero(t, <-exit, "%s", out)
 		assert.Contains(t, out.String(), "last words")
 	})
