@@ -256,6 +256,3 @@ func TestGitHubPoolScalesDownPastAStuckRunnerThatIsNotFound(t *testing.T) {
 		g.awaitClean()
 	}, onKubernetes)
 }
-
-// A privileged container cannot start everywhere, so the daemon here is a stand-in.
-// All else is the preset's own.
