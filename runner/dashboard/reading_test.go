@@ -103,15 +103,17 @@ func testOpenStays(t *testing.T, b *browser) {
 func testPause(t *testing.T, b *browser) {
 	world := newWorld()
 	manager, page := start(t, world.Pool("linux", 1))
-	var requests atomic.Int32
+	var holding, held atomic.Bool
 	b.open(t, serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Query().Get("part") == "data" && requests.Add(1) == 2 {
+		if r.URL.Query().Get("part") == "data" && holding.Load() {
+			held.Store(true)
 			<-r.Context().Done() // It is in flight when the reader pauses.
 		}
 		page.ServeHTTP(w, r)
 	})))
+	holding.Store(true)
 	b.update()
-	require.Eventually(t, func() bool { return requests.Load() == 2 }, patience, 5*time.Millisecond)
+	require.Eventually(t, held.Load, patience, 5*time.Millisecond)
 	world.Queue("linux", 1, fake.Job{Hold: true})
 	awaitBusy(t, manager, 1)
 
@@ -120,6 +122,7 @@ func testPause(t *testing.T, b *browser) {
 	b.update()
 	b.awaitText("#clock", "Paused")
 	assert.Equal(t, "true", b.eval(`!window.asked && $("main").innerText === shown`))
+	holding.Store(false)
 	b.press("#pause", "Enter")
 	b.await(`$("#runners .badge.busy")`)
 }
