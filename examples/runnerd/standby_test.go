@@ -44,14 +44,17 @@ func TestAStandbyGivesTheLeadersAnswerOrSaysThatItCannot(t *testing.T) {
 	assert.Contains(t, s.ask(0, "exec", "tools", "--", "echo", "through"), "through")
 	s.ask(0, "pause", "infra")
 	assert.Equal(t, runner.ModePaused, leader.manager.Status().Pool("infra").Mode)
-	for i, probe := range [][2]string{{"GET", "/"}, {"POST", "/webhooks/infra"}} {
-		ask := func(d *daemon) int {
-			return request([]http.Handler{d.server.Main, d.server.Webhooks}[i], probe[0], probe[1], "{}", "Authorization", "Bearer "+apiToken).Code
-		}
-		assert.Equal(t, ask(leader), ask(standby), probe)
+	page := func(d *daemon) int {
+		return request(d.server.Main, "GET", "/", "", "Authorization", "Bearer "+apiToken).Code
 	}
+	webhook := func(d *daemon) int { return request(d.server.Webhooks, "POST", "/webhooks/infra", "{}").Code }
+	assert.Equal(t, page(leader), page(standby))
+	assert.Equal(t, webhook(leader), webhook(standby))
 	assert.Equal(t, http.StatusUnauthorized, request(standby.server.Main, "GET", "/api/status", "").Code)
 
 	leader.server.Main.Close()
 	assert.Contains(t, s.ask(1, "status"), "on standby, and cannot reach the leader")
+	assert.Equal(t, http.StatusServiceUnavailable, page(standby))
+	leader.server.Webhooks.Close()
+	assert.Equal(t, http.StatusServiceUnavailable, webhook(standby))
 }
