@@ -51,6 +51,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"providers":            {"runner/backends", "runner/dashboard", "runner/metrics", "runner/tracing", "examples"},
 		"runner/internal/plan": {"runner", "providers", "examples"},
 		"providers/github":     {"providers/terraform", "providers/scalr", "providers/direct"},
+		"providers/terraform":  {"providers/scalr", "providers/github", "providers/direct"},
 		"providers/scalr":      {"providers/terraform", "providers/github", "providers/direct"},
 	}
 	within := func(path, dir string) bool { return strings.HasPrefix(path+"/", module+"/"+dir+"/") }
