@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -72,7 +73,7 @@ func unprivileged(t *testing.T) bool {
 	if os.Getenv(variable) != "" {
 		return true
 	}
-	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.run=^"+t.Name()+"$")
+	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), variable+"=1")
 	if os.Geteuid() == 0 {
 		cmd.Dir, cmd.Env = "/", append(cmd.Env, "TMPDIR=/tmp", "GOTMPDIR=")
@@ -80,6 +81,9 @@ func unprivileged(t *testing.T) bool {
 	}
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", output)
+	if strings.Contains(string(output), "--- SKIP") {
+		t.Skipf("%s", output)
+	}
 	return false
 }
 
@@ -113,7 +117,7 @@ func TestAJobThatDamagesItsDirectoryCostsAtMostItsRunner(t *testing.T) {
 		require.NoError(t, unix.Mkfifo(signals, 0o600))
 		damaged := h.start(shell(": <" + signals + "; " + script + "; echo >" + signals + ".done; exec sleep 900"))
 		require.NoError(t, os.WriteFile(signals, nil, 0))
-		require.EventuallyWithT(t, func(t *assert.CollectT) { assert.FileExists(t, signals+".done") }, patience, patience/10000)
+		require.EventuallyWithT(t, func(t *assert.CollectT) { assert.FileExists(t, signals+".done") }, patience, 10*time.Millisecond)
 
 		instances, err := h.List(h.ctx, owner)
 		require.NoError(t, err, script)

@@ -24,8 +24,8 @@ func largeScript(word string) string {
 }
 
 // stocked returns a host whose install is one large script, and which is watched until stop is called.
-func stocked(t *testing.T, config process.Config) (h host, script string, stop func()) {
-	config.Install = t.TempDir()
+func stocked(t *testing.T) (h host, script string, stop func()) {
+	config := process.Config{Install: t.TempDir()}
 	script = filepath.Join(config.Install, "run.sh")
 	write(t, script, largeScript("first"), 0o755)
 	h = newHost(t, config)
@@ -61,7 +61,7 @@ var runScript = runner.Template{Command: []string{"./run.sh"}}
 
 func TestEachRunnerGetsItsOwnCopyThatWasMadeAhead(t *testing.T) {
 	t.Parallel()
-	h, _, stop := stocked(t, process.Config{})
+	h, _, stop := stocked(t)
 	ahead := h.awaitStock(1)
 	h.requireEmpty()
 	burst := []runner.Ref{h.start(runScript), h.start(runScript), h.start(runScript)}
@@ -86,7 +86,7 @@ func TestEachRunnerGetsItsOwnCopyThatWasMadeAhead(t *testing.T) {
 
 func TestACopyThatIsOlderThanTheInstallIsNotUsed(t *testing.T) {
 	t.Parallel()
-	h, script, _ := stocked(t, process.Config{})
+	h, script, _ := stocked(t)
 	h.awaitStock(1)
 	before, err := os.Stat(script)
 	require.NoError(t, err)

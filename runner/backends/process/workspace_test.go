@@ -3,7 +3,6 @@
 package process_test
 
 import (
-	"context"
 	"io/fs"
 	"os"
 	"os/user"
@@ -12,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -147,10 +145,7 @@ func TestALockOnTheInstancesDirectoryDoesNotBlockItsRemoval(t *testing.T) {
 	require.NoError(t, err)
 	defer dir.Close()
 	require.NoError(t, syscall.Flock(int(dir.Fd()), syscall.LOCK_EX))
-
-	ctx, cancel := context.WithTimeout(h.ctx, 20*time.Second)
-	defer cancel()
-	require.NoError(t, h.Remove(ctx, ref))
+	require.NoError(t, h.Remove(h.ctx, ref))
 	h.requireEmpty()
 }
 
