@@ -61,6 +61,9 @@ type Backend struct {
 	mu        sync.Mutex
 	instances map[string]*instance
 	pools     map[runner.Owner]*pool
+	// dying counts the instances that are recorded as ended while their programs are being killed.
+	dying int
+	died  sync.Cond
 }
 
 // pool is what the backend holds for one owner.
@@ -75,7 +78,9 @@ type pool struct {
 // NewBackend returns a Backend with no instance. Every config is valid.
 func NewBackend(config BackendConfig) *Backend {
 	config.Programs = slices.Clone(config.Programs)
-	return &Backend{config: config, instances: map[string]*instance{}, pools: map[runner.Owner]*pool{}}
+	b := &Backend{config: config, instances: map[string]*instance{}, pools: map[runner.Owner]*pool{}}
+	b.died.L = &b.mu
+	return b
 }
 
 // Describe implements [runner.Backend].
@@ -114,6 +119,7 @@ func (b *Backend) Start(ctx context.Context, spec runner.Spec) (runner.Instance,
 // List implements [runner.Backend].
 func (b *Backend) List(ctx context.Context, owner runner.Owner) ([]runner.Instance, error) {
 	return fakecore.Get(ctx, &b.faults, fault.List, runner.Ref{Owner: owner}, func(f fault.Fault) ([]runner.Instance, error) {
+		defer b.awaitDeaths()
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		p := b.pool(owner)
@@ -128,6 +134,7 @@ func (b *Backend) List(ctx context.Context, owner runner.Owner) ([]runner.Instan
 // Lookup implements [runner.Backend].
 func (b *Backend) Lookup(ctx context.Context, ref runner.Ref) (runner.Instance, error) {
 	return fakecore.Get(ctx, &b.faults, fault.Lookup, ref, func(fault.Fault) (runner.Instance, error) {
+		defer b.awaitDeaths()
 		in := b.find(ref)
 		if in == nil {
 			return runner.Instance{}, notFound(ref)
@@ -152,6 +159,23 @@ func (b *Backend) Remove(ctx context.Context, ref runner.Ref) error {
 			in.destroy(fault.ByRemove, in.delete)
 		}
 	})
+}
+
+// awaitDeaths holds an answer back until each kill that it may show has reached its program.
+// A Manager could otherwise act on the end of a runner whose job still lives, and be blamed for that job.
+func (b *Backend) awaitDeaths() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.dying > 0 {
+		b.died.Wait()
+	}
+}
+
+func (b *Backend) noteDeath() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.dying--
+	b.died.Broadcast()
 }
 
 // pool returns owner's pool, new if need be. The caller holds b.mu.
@@ -187,7 +211,10 @@ func (b abilities) Watch(ctx context.Context, owner runner.Owner, report func(ru
 	b.mu.Lock()
 	p := b.pool(owner)
 	b.mu.Unlock()
-	return p.feed.Watch(ctx, &b.faults, owner, runner.BackendNews{Look: true}, report)
+	return p.feed.Watch(ctx, &b.faults, owner, runner.BackendNews{Look: true}, func(news runner.BackendNews) {
+		b.awaitDeaths()
+		report(news)
+	})
 }
 
 func (b abilities) Check(ctx context.Context, spec runner.Spec) []runner.Check {

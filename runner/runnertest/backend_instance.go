@@ -146,11 +146,14 @@ func (in *instance) mark(again bool) bool {
 func (in *instance) destroy(by fault.Killer, record func()) {
 	in.control.Lock()
 	defer in.control.Unlock()
-	in.backend.mu.Lock()
+	b := in.backend
+	b.mu.Lock()
 	ran := in.state.Phase == runner.PhaseRunning || in.silent
 	in.silent = false
 	record()
-	in.backend.mu.Unlock()
+	b.dying++
+	b.mu.Unlock()
+	defer b.noteDeath()
 	if ran && in.kill != nil {
 		in.kill(by)
 	}

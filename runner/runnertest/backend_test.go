@@ -217,3 +217,41 @@ func TestEvictAndCloseEndAFunc(t *testing.T) {
 		assert.Zero(t, backend.Tally(owner).Live)
 	})
 }
+
+// slowToDie is a Program that dies only once its channel is closed.
+type slowToDie chan struct{}
+
+func (p slowToDie) Launch(runner.Spec, io.Writer, func(int)) (signal func(), kill func(fault.Killer)) {
+	return func() {}, func(fault.Killer) { <-p }
+}
+
+func TestNoCallShowsAKillBeforeTheProgramHasDied(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		program := make(slowToDie)
+		backend := runnertest.NewBackend(runnertest.BackendConfig{Programs: []runnertest.Program{program}})
+		start(t, backend, "evicted")
+		shown := make(chan runner.Phase, 3)
+		go func() {
+			_ = backend.Describe().Watcher.Watch(t.Context(), owner, func(news runner.BackendNews) {
+				for _, instance := range news.Instances {
+					shown <- instance.Phase
+				}
+			})
+		}()
+		synctest.Wait()
+		go backend.Evict("evicted")
+		synctest.Wait()
+		go func() { shown <- list(t, backend)["evicted"] }()
+		go func() {
+			instance, _ := backend.Lookup(t.Context(), named("evicted"))
+			shown <- instance.Phase
+		}()
+		synctest.Wait()
+		assert.Empty(t, shown)
+
+		close(program)
+		for range cap(shown) {
+			assert.Equal(t, runner.PhaseEnded, <-shown)
+		}
+	})
+}
