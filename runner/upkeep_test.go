@@ -12,6 +12,7 @@ import (
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
+	"github.com/runnerkit/runnerkit/scaling"
 )
 
 func TestAPausedPoolKeepsItsRunnersThroughARotation(t *testing.T) {
@@ -41,6 +42,23 @@ func TestSparesThatAgeTogetherAreNeverAllAway(t *testing.T) {
 			assert.Equal(s, 10, s.tally("linux").Live)
 		})
 	}
+}
+
+func TestAReplacementIsNotUndoneByAWindowsMaximum(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst, ConnectDelay: time.Minute}, func(s *scene) {
+		// Each start takes time, so that a loop of them ends.
+		s.backend.Faults().Inject(fault.Start, 10000, fault.Fault{Delay: time.Second})
+		pool := s.pool("linux")
+		pool.Reusable, pool.Scaler = true, scaling.Schedule(nil, time.UTC, scaling.Window{From: "00:00", To: "06:00", Max: new(1)})
+		s.run(pool)
+		s.queue("linux", 1, time.Hour)
+		s.pass(5 * time.Minute)
+		pool.Runner.Image = "new"
+		require.NoError(s, s.manager.UpdatePool(pool))
+		s.pass(5 * time.Minute)
+		assert.True(s, s.status("linux").Proven)
+		assert.Equal(s, 2, s.tally("linux").Created)
+	})
 }
 
 func TestALimitOnRegistrationsPausesNoOtherCall(t *testing.T) {

@@ -302,7 +302,8 @@ func (z *sizer) shrink(s *scope, ro *roster, share Share) {
 		}
 		limit := s.Max
 		if z.decision.Capped {
-			limit = z.want
+			// A replacement on its way is no excess. If it were sent away, the next pass would start another.
+			limit = min(s.Max, z.want+min(z.stale(s), s.tally.of(classStarting)))
 		}
 		if over := load.Supply() - limit; over >= excess {
 			excess, reason = over, ReasonOverLimit
