@@ -83,6 +83,41 @@ func TestABoundJobThatOnlyTheDemandListsGetsNoSecondSignal(t *testing.T) {
 	}
 }
 
+func TestABoundJobOnAnAgentThatNoListEverShowedIsSpared(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst, NoWatcher: true}, func(s *scene) {
+		s.provider.SetLies(fake.Lies{Omit: true})
+		ids := s.provider.Queue("linux", fake.Job{Duration: 30 * time.Minute, Bound: true})
+		s.run(s.pool("linux"))
+		s.pass(time.Hour)
+		s.succeeded(ids)
+		s.provider.SetLies(fake.Lies{})
+		s.pass(time.Minute)
+	})
+}
+
+func TestASlowLookupDoesNotTakeBackThatARunnerOnASilentNodeHasConnected(t *testing.T) {
+	for name, connect := range map[string]time.Duration{"a list has shown it": 20 * time.Second, "none has yet": 61 * time.Second} {
+		t.Run(name, func(t *testing.T) {
+			inScene(t, fake.Config{ConnectDelay: connect, NoWatcher: true}, func(s *scene) {
+				ids := s.queue("linux", 1, 10*time.Minute)
+				s.run(s.pool("linux"))
+				s.pass(4 * time.Second)
+				s.provider.Faults().Inject(fault.Register, 1000, fault.Fault{Err: errors.New("no other runner takes the job")})
+				slowFrom := time.Now().Add(connect - 40*time.Second)
+				s.provider.Faults().SetHook(func(_ context.Context, call fault.Call) (f fault.Fault) {
+					if call.Op == fault.Lookup && time.Now().After(slowFrom) && s.provider.Job(ids[0]).Runner == "" {
+						f = fault.Fault{Delay: 40 * time.Second, After: true}
+					}
+					return f
+				})
+				s.backend.Silence(s.only())
+				s.pass(20 * time.Minute)
+				s.succeeded(ids)
+			})
+		})
+	}
+}
+
 func TestAPoolThatMovedAcrossARestartLosesNoJobAndNamesWhatIsLeft(t *testing.T) {
 	inEachStyle(t, fake.Config{Location: "new"}, func(s *scene) {
 		old := fake.New(fake.Config{Style: s.style, Location: "old"})

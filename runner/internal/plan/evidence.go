@@ -120,7 +120,7 @@ func (r *runner) drainsBySignal(s *scope) bool {
 // to have none. It holds only just after an inquiry.
 func (r *runner) objection(s *scope) Doubt {
 	presence, q := r.registration.presence, &r.inquiry
-	unlisted := presence == PresenceAbsent || presence == PresenceUnseen
+	unlisted := r.registration.unlisted()
 	// A whole log with no job in it cannot be a job's forgery.
 	silent := q.heard && !r.testimony.Worked && q.doubt != NoDoubt && q.inspectedAt.Sub(q.doubtSince) >= totalsLag
 	switch {
@@ -152,10 +152,10 @@ func (r *runner) objection(s *scope) Doubt {
 	}
 }
 
-// mayRunBoundJob reports whether it came online for a job that the provider still lists. The totals leave such a job out.
+// mayRunBoundJob reports whether it may have come online for a job that the provider still lists. The totals leave such a job out.
 func (r *runner) mayRunBoundJob(s *scope) bool {
 	own := func(job BoundJob) bool { return job.ID == r.instance.Labels.Job }
-	return r.bound() && r.registration.wasOnline && slices.ContainsFunc(s.demand.Bound, own)
+	return r.bound() && (r.registration.wasOnline || r.registration.unlisted()) && slices.ContainsFunc(s.demand.Bound, own)
 }
 
 // mayHaveJob reports whether a kill now, with no inquiry, may cost a job.
@@ -185,13 +185,13 @@ func (r *runner) mayOutlive(s *scope) bool {
 	return r.ended() && !v.Exited && !neverRan && independent && !r.departure.condemned && !r.inquiry.letGo && s.mode < Aborting
 }
 
-// holdsOn reports whether the provider still hears from a runner that may outlive its instance.
+// holdsOn reports whether the provider still hears from a runner that may outlive its instance, by the answer that has just come.
 func (r *runner) holdsOn(s *scope) bool {
 	if r.moved(s) {
 		return r.instance.Phase == PhaseEnded // Nobody can say, and a removal may reach it.
 	}
 	if r.registration.presence == PresencePending && r.instance.Phase == PhaseEnded && r.instance.wasRunning {
-		return s.now.Before(r.instance.endSeenAt.Add(doubtPatience)) // It may be just about to connect.
+		return r.steps.began.Before(r.instance.endSeenAt.Add(doubtPatience)) // It may be just about to connect.
 	}
 	// An absence is believed only once it has lasted, or the totals bear it out.
 	if v := &r.registration; v.presence == PresenceAbsent && r.busy() && !r.end.orphan {

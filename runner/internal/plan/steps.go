@@ -11,8 +11,8 @@ type stepLog struct {
 	acting bool
 	step   Op
 	began  time.Time
-	// hadEnded and wasBusy say how the runner was then.
-	hadEnded, wasBusy bool
+	// hadEnded, wasBusy and wasConnected say how the runner was then.
+	hadEnded, wasBusy, wasConnected bool
 	// touched is the seq of the latest action or news. Only a list that began later counts.
 	touched uint64
 
@@ -48,7 +48,8 @@ func (l *stepLog) holdBack(s *scope, step Op, fault *Fault) {
 // begin starts a step.
 func (r *runner) begin(s *scope, step Op) {
 	l := &r.steps
-	l.acting, l.step, l.began, l.hadEnded, l.wasBusy = true, step, s.now, r.ended(), r.busy()
+	l.acting, l.step, l.began = true, step, s.now
+	l.hadEnded, l.wasBusy, l.wasConnected = r.ended(), r.busy(), r.registration.presence.connected()
 	action := Action{Op: step, Runner: r.view(s)}
 	action.Backend = action.Runner.Backend
 	switch step {
@@ -177,8 +178,7 @@ func (r *runner) inspected(s *scope, result Inspected) {
 		}
 		return
 	}
-	// News of a job that came meanwhile may be newer than the lookup.
-	if r.steps.wasBusy || !r.busy() || !result.Registration.Presence.free() {
+	if !r.overtook(result.Registration.Presence) {
 		r.seeRegistration(s, result.Registration)
 	}
 	r.registration.unlistedAt = time.Time{}
@@ -191,6 +191,12 @@ func (r *runner) inspected(s *scope, result Inspected) {
 	default:
 		r.letGo(s, false)
 	}
+}
+
+// overtook reports whether the runner was heard to connect, or to take a job, during a lookup whose answer denies that and may be older.
+func (r *runner) overtook(answer Presence) bool {
+	return !r.steps.wasBusy && r.busy() && answer.free() ||
+		!r.steps.wasConnected && r.registration.presence.connected() && (answer == PresencePending || answer == PresenceOffline)
 }
 
 func (r *runner) retired(s *scope, answer Answer) {

@@ -56,6 +56,10 @@ type registrationView struct {
 	dismissed          bool
 }
 
+func (v *registrationView) unlisted() bool {
+	return v.presence == PresenceAbsent || v.presence == PresenceUnseen
+}
+
 // hearOfInstance takes in news or a list entry. Either may be stale, so that an
 // instance is gone is only a suspicion.
 func (r *runner) hearOfInstance(s *scope, instance Instance) {
