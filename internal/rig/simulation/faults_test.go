@@ -22,6 +22,10 @@ func (w *world) spoiler(backend bool) func(context.Context, fault.Call) fault.Fa
 		if caller == nil && call.Op != fault.News && call.Op != fault.Connect {
 			return fault.Fault{}
 		}
+		if w.spins() {
+			w.violate("a Manager does not spin: %+v", call)
+			return fault.Fault{Hang: true}
+		}
 		if isWrite(call.Op) && ctx.Err() == nil {
 			w.checkWrite(caller, call)
 		}
@@ -76,7 +80,7 @@ func (w *world) fate(caller *manager, call fault.Call, backend bool) fault.Fault
 	case fault.List:
 		if backend {
 			// Within its contract: complete, and only a little stale. A budget waits a minute for it.
-			return pick(d, fault.Fault{Err: errInjected}, fault.Fault{Stale: time.Second / 2}, fault.Fault{Delay: d.duration(10 * time.Second), After: true})
+			return pick(d, fault.Fault{Err: errInjected}, fault.Fault{Stale: handOver / 2}, fault.Fault{Delay: d.duration(10 * time.Second), After: true})
 		}
 		if d.percent(60) {
 			return pick(d, fault.Fault{Stale: d.duration(time.Minute)}, fault.Fault{Omit: func(string) bool { return d.percent(50) }})

@@ -10,6 +10,9 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 )
 
+// handOver is the least time between two terms. A backend's list lags by less, or no Manager could count its predecessor's last start.
+const handOver = time.Second
+
 // manager is one process. To crash it is to cancel it, after which it makes no call.
 type manager struct {
 	*runner.Manager
@@ -48,6 +51,7 @@ func (w *world) startManager() *manager {
 		if err := m.Run(ctx); err != nil {
 			w.violate("Run: %v", err)
 		}
+		time.Sleep(handOver)
 	}()
 	return m
 }
@@ -106,7 +110,7 @@ func (e *elector) Lead(ctx context.Context, _ string, act func(context.Context))
 		return nil
 	}
 	select {
-	case <-time.After(time.Second): // A lease takes a while to pass on.
+	case <-time.After(handOver):
 	case <-ctx.Done():
 		return nil
 	}

@@ -22,6 +22,9 @@ type record struct {
 	foreign    []runner.Ref
 	journal    []string
 	violations []string
+	// calls counts those that were made at the instant callsAt.
+	calls   int
+	callsAt time.Time
 }
 
 type facts struct {
@@ -113,6 +116,20 @@ func (w *world) checkNoSecret(text string) {
 	if strings.Contains(text, secretMark) {
 		w.violate("no secret shows: %s", text)
 	}
+}
+
+// spinCalls is more calls than any world needs at one instant.
+const spinCalls = 2000
+
+// spins reports whether calls keep virtual time from passing.
+func (w *world) spins() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if now := time.Now(); !now.Equal(w.callsAt) {
+		w.calls, w.callsAt = 0, now
+	}
+	w.calls++
+	return w.calls > spinCalls
 }
 
 func (w *world) checkSpec(spec runner.Spec) {

@@ -291,7 +291,7 @@ func (w *world) calm() {
 		}
 	}
 	w.mu.Unlock()
-	time.Sleep(time.Second)
+	time.Sleep(2 * handOver)
 	w.reviveManagers()
 	w.updateManagers()
 	for _, m := range w.managers {
