@@ -11,6 +11,7 @@ import (
 	"github.com/runnerkit/runnerkit/providers/fake"
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
+	"github.com/runnerkit/runnerkit/runner/runnertest"
 	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 	"github.com/runnerkit/runnerkit/scaling"
 )
@@ -24,6 +25,33 @@ func TestAPausedPoolKeepsItsRunnersThroughARotation(t *testing.T) {
 		s.provider.Rotate()
 		s.pass(time.Hour)
 		assert.Equal(s, 3, s.tally("linux").Live)
+	})
+}
+
+func TestARunnerWhoseCredentialIsNewerThanTheLastLookIsKept(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst, SharedCredential: true, NoWatcher: true}, func(s *scene) {
+		// Each start takes time, so that a loop of them ends.
+		s.backend.Faults().Inject(fault.Start, 10000, fault.Fault{Delay: time.Second})
+		pool := s.pool("linux")
+		pool.Min = 1
+		s.run(pool)
+		s.pass(time.Second)
+		s.provider.Rotate()
+		require.NoError(s, s.manager.DrainRunner(s.only()))
+		s.pass(time.Minute)
+		assert.Equal(s, 2, s.tally("linux").Created)
+	})
+}
+
+func TestARunnerWhoseRegistrationARotationOvertookIsReplaced(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst, SharedCredential: true}, func(s *scene) {
+		s.provider.Faults().Inject(fault.Register, 1, fault.Fault{Delay: 5 * time.Second, After: true})
+		pool := s.pool("linux")
+		pool.Min = 1
+		s.run(pool)
+		s.provider.Rotate()
+		s.pass(10 * time.Second)
+		assert.Equal(s, runnertest.Tally{Created: 2, Live: 1, Peak: 2}, s.tally("linux"))
 	})
 }
 

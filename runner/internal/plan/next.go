@@ -260,6 +260,10 @@ func (c *choice) checkFreshness() {
 	if r.site() == nil && r.free() && !r.registration.wasOnline && r.registration.presence == PresencePending {
 		c.leave(ReasonOutdated)
 	}
+	if madeAt := r.registration.madeAt; r.hasOtherCredential(c.scope) && c.demand.seq < madeAt {
+		c.demand.poll.refresh(madeAt)
+		c.awaitsDemand = true
+	}
 	if c.MaxAge > 0 && r.replaceable(c.scope) {
 		c.reached(r.createdAt.Add(c.MaxAge))
 	}

@@ -94,7 +94,7 @@ func (p *Pool) Step(now time.Time, input Input) {
 		}
 	case Registered:
 		r := ro.byName[in.Runner]
-		r.registration.made, r.instance.Labels = true, in.Labels
+		r.registration.made, r.registration.madeAt, r.instance.Labels = true, s.tick(), in.Labels
 		ro.touch(r)
 	case Launched:
 		ro.complete(s, in, in.Reply)

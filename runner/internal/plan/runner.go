@@ -162,15 +162,21 @@ func (r *runner) replaceable(s *scope) bool {
 		(s.Reusable || !r.busy())
 }
 
+// hasOtherCredential reports whether its shared credential is not the one that its provider last named.
+// Only a figure from after its registration shows that it is the older of the two.
+func (r *runner) hasOtherCredential(s *scope) bool {
+	credential := r.instance.Labels.Credential
+	return s.credential != "" && credential != "" && credential != s.credential
+}
+
 // staleness returns why it is due for replacement, or [Staying].
 func (r *runner) staleness(s *scope) Reason {
-	credential := r.instance.Labels.Credential
 	switch {
 	case s.mode != Active || !r.replaceable(s) || r.cutOff(s):
 		return Staying
 	case r.outdated():
 		return ReasonOutdated
-	case s.credential != "" && credential != "" && credential != s.credential:
+	case r.hasOtherCredential(s) && s.demand.seq > r.registration.madeAt:
 		return ReasonOldCredential
 	case s.MaxAge > 0 && !s.now.Before(r.createdAt.Add(s.MaxAge)):
 		return ReasonAged

@@ -51,6 +51,8 @@ type registrationView struct {
 	unlistedAt time.Time
 	// made says that it was registered, and known that the provider has since named it.
 	made, known bool
+	// madeAt is the seq at which this planner learnt the former, or zero if another registered it.
+	madeAt uint64
 	// wasOnline says that some witness has seen it connected, and wasFree the provider without a job.
 	wasOnline, wasFree bool
 	dismissed          bool
