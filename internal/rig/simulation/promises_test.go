@@ -195,8 +195,12 @@ func (w *world) mayLookFailed(record runner.Record) bool {
 	case runner.CauseUnreachable, runner.CauseNeverRegistered:
 		return w.misled(record.Owner.Pool)
 	case runner.CauseTimedOut:
+		f, s := w.factsOf(record.Name), w.site(record.Owner.Pool)
 		// It worked on, and with no outcome of one of its jobs it could get no second signal.
-		return w.factsOf(record.Name).lostSignal && record.WasBusy && w.site(record.Owner.Pool).pool.Reusable
+		deaf := f.lostSignal && s.pool.Reusable
+		// An earlier Manager deregistered it when it was dismissed, and only its output is left to speak of its job.
+		forgotten := f.asked && record.Adopted && s.config.NoJudge && s.config.Style == fake.DeregisterFirst && !slices.Contains(s.provider.Left(), record.Ref)
+		return record.WasBusy && (deaf || forgotten)
 	case runner.CauseVanished:
 		return w.backendConfig.LikePods && w.factsOf(record.Name).asked // The mark of its stop went with it.
 	default:
