@@ -333,3 +333,26 @@ func TestAFailedJobGoesByItsNameAndPointsAtNoEmptyLog(t *testing.T) {
 		assert.NotContains(s, s.failure("linux").Hint, "log tail")
 	})
 }
+
+func TestALostRunnerThatHeedsItsSignalLateIsNotBlamedOnItsExit(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst, NoJudge: true}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.Min = 1
+		s.run(pool)
+		name := s.only()
+		s.backend.Faults().Inject(fault.Stop, 1, fault.Fault{Drop: true})
+		s.beginDrain("linux")
+		s.provider.Disconnect(name)
+		s.pass(time.Minute)
+		// The first lookup confirms that it is lost, and the second takes the evidence.
+		lookups := s.backend.Faults().Calls(fault.Lookup)
+		s.backend.Faults().SetHook(func(ctx context.Context, call fault.Call) fault.Fault {
+			if call.Op == fault.Lookup && s.backend.Faults().Calls(fault.Lookup) == lookups+2 {
+				assert.NoError(s, s.backend.Stop(ctx, call.Ref, runner.StopOptions{Again: true}))
+			}
+			return fault.Fault{}
+		})
+		s.pass(5 * time.Minute)
+		assert.Equal(s, runner.CauseUnreachable, s.failure("linux").Cause)
+	})
+}

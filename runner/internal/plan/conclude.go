@@ -92,6 +92,8 @@ func (r *runner) blame() (Blame, *Fault) {
 	// A call that failed may have taken effect.
 	deregistered := r.leaving() && !d.askedAt.IsZero() && !d.mustStop && !r.jobs.any
 	signalled := r.stopped() || d.stopTried
+	// An exit that was asked for explains nothing.
+	obeyed := signalled && asked && v.ExitCode == 0 && verdict.Ending != EndingFailed
 	sentAway := d.condemned || deregistered || signalled && r.leaving() && d.reason != ReasonStopped && !v.ran()
 	switch failing := r.failing(); {
 	case r.steps.startFault != nil && !jobSettled:
@@ -112,7 +114,7 @@ func (r *runner) blame() (Blame, *Fault) {
 		return BlameOutput, r.testimony.Trouble
 	case failing && !v.Exited && result == Succeeded && !r.stopped():
 		return NoBlame, nil // It only seemed not to work.
-	case failing && !v.Exited && !d.reason.Kills():
+	case failing && !d.reason.Kills() && (!v.Exited || obeyed && !r.jobs.any):
 		return BlameSilence, nil
 	case verdict.Ending == EndingFailed, failing && !r.jobs.any:
 		return BlameExit, nil
