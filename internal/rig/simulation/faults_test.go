@@ -35,7 +35,7 @@ func (w *world) spoiler(backend bool) func(context.Context, fault.Call) fault.Fa
 		}
 		spoilt := f.Err != nil || f.Hang
 		if call.Op == fault.Retire {
-			w.noteRetire(call.Name)
+			w.noteRetire(caller, call.Ref)
 		} else if call.Op == fault.Stop && f.Drop {
 			w.edit(call.Name, func(facts *facts) { facts.lostSignal = true })
 		} else if call.Op == fault.Lookup && backend {

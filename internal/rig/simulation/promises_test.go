@@ -150,10 +150,16 @@ func (w *world) checkWrite(caller *manager, call fault.Call) {
 }
 
 // noteRetire counts also the call of a Manager that is crashing, which still takes effect.
-func (w *world) noteRetire(name string) {
-	instance, exists := w.backend.Instance(name)
+func (w *world) noteRetire(caller *manager, ref runner.Ref) {
+	instance, exists := w.backend.Instance(ref.Name)
 	lived := exists && (instance.Phase <= runner.PhaseRunning || instance.EndedAt.Equal(time.Now()))
-	w.edit(name, func(f *facts) {
+	if silent := exists && instance.Phase == runner.PhaseEnded && instance.EndedAt.IsZero(); silent {
+		// It lives, and the Manager may be sending it away before it has heard of the silence.
+		lived = slices.ContainsFunc(caller.Status().Pool(ref.Owner.Pool).Runners, func(r runner.RunnerStatus) bool {
+			return r.Name == ref.Name && r.State == runner.StateDraining
+		})
+	}
+	w.edit(ref.Name, func(f *facts) {
 		if lived && !f.asked {
 			f.asked, f.askedAt = true, time.Now()
 		}
