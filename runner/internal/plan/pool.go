@@ -188,7 +188,12 @@ func (p *Pool) Survey(now time.Time) (scaling.Snapshot, bool) {
 	s := &p.scope
 	s.now, s.due = now, time.Time{}
 	p.advance()
-	return p.sizer.survey(s, &p.roster), p.backends.counted(&s.registrations) && s.demand.seq != 0
+	return p.sizer.survey(s, &p.roster), p.sized()
+}
+
+// sized reports whether enough is known to size the pool.
+func (p *Pool) sized() bool {
+	return p.backends.counted(&p.scope.registrations) && p.scope.demand.seq != 0
 }
 
 // Plan sizes the pool by the scaler's answer, if it has had one since the survey.

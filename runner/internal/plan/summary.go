@@ -75,7 +75,7 @@ func (p *Pool) Backends() iter.Seq[BackendSummary] {
 func (p *Pool) Summary(now time.Time) Summary {
 	s, z := &p.scope, &p.sizer
 	sum := Summary{
-		Sized: p.backends.counted(&s.registrations) && s.demand.seq != 0, Load: z.load, Want: z.want, WantReason: z.reason,
+		Sized: p.sized(), Load: z.load, Want: z.want, WantReason: z.reason,
 		Wished: z.wish.total(), Full: s.tally.slots() >= s.Max, OverBudget: z.overBudget,
 		Runners: len(p.roster.runners), Working: s.tally.of(classIdle) + s.tally.of(classBusy),
 		Proven: s.proven, AnyDown: s.anyDown, Trials: s.tally.trials, Doubted: s.tally.doubted, Credential: s.demand.Credential,
