@@ -205,7 +205,7 @@ func (w *world) mayLookFailed(record runner.Record) bool {
 		// It worked on, and with no outcome of one of its jobs it could get no second signal.
 		deaf := f.lostSignal && s.pool.Reusable
 		// An earlier Manager deregistered it when it was dismissed, and only its output is left to speak of its job.
-		forgotten := f.asked && record.Adopted && s.config.NoJudge && s.config.Style == fake.DeregisterFirst && !slices.Contains(s.provider.Left(), record.Ref)
+		forgotten := f.asked && record.Adopted && s.config.NoJudge && s.config.Style == fake.DeregisterFirst && s.deregistered(record.Name)
 		return record.WasBusy && (deaf || forgotten)
 	case runner.CauseVanished:
 		return w.backendConfig.LikePods && w.factsOf(record.Name).asked // The mark of its stop went with it.
@@ -227,7 +227,7 @@ func (w *world) holdsSlot(s *site) (n int) {
 		// The start deadline runs from the registration, which may have been slow.
 		late := time.Since(instance.CreatedAt) > startTimeout/2
 		// One that was deregistered can take no job, and may be left alive in doubt.
-		doubted := f.asked && time.Since(f.askedAt) >= doubtHold && !slices.Contains(s.provider.Left(), runner.Ref{Owner: instance.Owner, Name: instance.Name})
+		doubted := f.asked && time.Since(f.askedAt) >= doubtHold && s.deregistered(instance.Name)
 		if !f.cutOff && (!f.mute || !late) && !doubted {
 			n++
 		}

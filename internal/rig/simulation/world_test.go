@@ -84,6 +84,10 @@ type limit struct {
 
 func (s *site) owner() runner.Owner { return runner.Owner{Manager: managerName, Pool: s.pool.Name} }
 
+func (s *site) deregistered(name string) bool {
+	return !slices.Contains(s.provider.Left(), runner.Ref{Owner: s.owner(), Name: name})
+}
+
 func newWorld(seed uint64) *world {
 	d := newDice(seed, 1)
 	w := &world{
