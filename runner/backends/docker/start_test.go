@@ -151,7 +151,11 @@ func TestContainerThatOnlyInheritedTheLabelsIsLeftAlone(t *testing.T) {
 func TestStartAndListMakeFewCalls(t *testing.T) {
 	b := newBench(t)
 	var calls atomic.Int32
-	api, err := client.New(client.FromEnv, client.WithHTTPResponseHook(func(*http.Response) { calls.Add(1) }))
+	api, err := client.New(client.FromEnv, client.WithHTTPResponseHook(func(r *http.Response) {
+		if !strings.HasSuffix(r.Request.URL.Path, "/_ping") { // A slow call has the engine pinged.
+			calls.Add(1)
+		}
+	}))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = api.Close() })
 	backend := newBackend(t, docker.Config{Client: api})
