@@ -23,8 +23,10 @@ const (
 	defaultKeep = 90 * 24 * time.Hour
 	// lookInterval is how often the status is read for what events do not tell.
 	lookInterval = 5 * time.Second
-	// finishPatience is the longest that a slow database delays a runner's removal.
-	finishPatience = 2 * time.Second
+	// shortPatience is the longest that a slow database delays a query, or the removal of a runner that holds a slot.
+	shortPatience = 2 * time.Second
+	// endedPatience is the same for a runner that has ended, for which no job waits.
+	endedPatience = 20 * time.Second
 )
 
 // Config configures a [History].
@@ -96,24 +98,28 @@ func (h *History) Record(manager *runner.Manager) (stop func()) {
 
 // Finish is for [runner.Pool.Finish]. It has a runner's record written before its
 // instance is removed, so that a Manager which is killed leaves either the record or
-// the instance for the next. It waits two seconds at most, not at all for a database
-// that is failing, and always returns nil.
+// the instance for the next. It waits 20 seconds at most, two for a runner that still
+// lives, and not at all for a database that is failing. It always returns nil.
 func (h *History) Finish(ctx context.Context, record runner.Record) error {
+	patience := shortPatience
+	if record.Ended {
+		patience = endedPatience
+	}
 	finish := func(r *recording) { r.follower.Do(func() { r.tracker.finish(&record, time.Now()) }) }
-	if late := h.flush(ctx, finish); late {
+	if late := h.flush(ctx, patience, finish); late {
 		h.config.Logger.Warn("history is slow: a runner is removed while its record waits in memory", "runner", record.Name)
 	}
 	return nil
 }
 
-// flush has gather bring the recording up to date, if there is one, and waits briefly until that is written.
+// flush has gather bring the recording up to date, if there is one, and waits until that is written.
 // It reports whether the time ran out first.
-func (h *History) flush(ctx context.Context, gather func(*recording)) (late bool) {
+func (h *History) flush(ctx context.Context, patience time.Duration, gather func(*recording)) (late bool) {
 	r := h.recording.Load()
 	if r == nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, finishPatience)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	gather(r)
 	r.writer.await(ctx)

@@ -179,19 +179,43 @@ func TestTenMinutesWithoutTheDatabaseDelayNoJobAndLoseNone(t *testing.T) {
 	})
 }
 
-func TestARunnerThatIsRemovedAheadOfASlowDatabaseIsNamed(t *testing.T) {
-	for _, delay := range []time.Duration{0, 2 * finishPatience} {
+func TestAnEndedRunnerAwaitsASlowDatabaseAndHoldsUpNoJob(t *testing.T) {
+	onDatabases(t, func(t *testing.T, db *source) {
+		s := newScene(t, db, fake.Config{})
+		s.pool.Max = 1
+		s.start()
+		time.Sleep(time.Minute)
+		s.slow(8 * time.Second)
+		ids := s.provider.Queue("linux", fake.Job{Duration: time.Second}, fake.Job{Hold: true})
+		time.Sleep(connectDelay + 5*time.Second)
+		s.kill()
+		s.slow(0)
+		s.start()
+		time.Sleep(time.Minute)
+
+		first, second := s.provider.Job(ids[0]), s.provider.Job(ids[1])
+		assert.WithinDuration(t, first.EndedAt.Add(connectDelay), second.StartedAt, time.Second)
+		assert.Len(t, jobsOf(t, s.history, JobQuery{Runner: first.Runner}), 1)
+	})
+}
+
+func TestALiveRunnerThatIsRemovedAheadOfASlowDatabaseIsNamed(t *testing.T) {
+	for _, delay := range []time.Duration{0, 2 * shortPatience} {
 		onDatabases(t, func(t *testing.T, db *source) {
 			var log strings.Builder
 			s := newScene(t, db, fake.Config{})
-			s.config.Logger, db.delay = slog.New(slog.NewTextHandler(&log, nil)), delay
+			s.config.Logger = slog.New(slog.NewTextHandler(&log, nil))
 			s.start()
-			s.history.store.db.SetMaxIdleConns(0)
-			ids := s.provider.Queue("linux", fake.Job{Duration: time.Minute})
-			time.Sleep(5 * time.Minute)
+			time.Sleep(time.Minute)
+			s.slow(delay)
+			id := s.provider.Queue("linux", fake.Job{Hold: true})[0]
+			time.Sleep(time.Minute)
+			_, err := s.manager.AbortPool(t.Context(), "linux")
+			require.NoError(t, err)
+			time.Sleep(time.Minute)
 			s.stop()
-			s.assertTrue(ids...)
-			assert.Equal(t, delay > 0, strings.Contains(log.String(), "runner="+s.provider.Job(ids[0]).Runner), log.String())
+			assert.Len(t, jobsOf(t, s.history, JobQuery{ID: id}), 1)
+			assert.Equal(t, delay > 0, strings.Contains(log.String(), "runner="+s.provider.Job(id).Runner), log.String())
 		})
 	}
 }

@@ -141,6 +141,6 @@ func (h *History) Gaps(ctx context.Context, since, until time.Time) (gaps []Gap,
 
 // catchUp lets a query see what the Manager has reported so far.
 func (h *History) catchUp(ctx context.Context) error {
-	h.flush(ctx, func(r *recording) { r.follower.Look() })
+	h.flush(ctx, shortPatience, func(r *recording) { r.follower.Look() })
 	return h.store.prepare(ctx)
 }

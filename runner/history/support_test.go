@@ -34,7 +34,7 @@ type source struct {
 	name   string
 	down   atomic.Bool
 	// delay is how long a connection takes.
-	delay time.Duration
+	delay atomic.Int64
 }
 
 func newSource(t testing.TB, kind string) *source {
@@ -54,7 +54,7 @@ func (s *source) Connect(context.Context) (driver.Conn, error) {
 	if s.down.Load() {
 		return nil, errors.New("the database is down")
 	}
-	time.Sleep(s.delay)
+	time.Sleep(time.Duration(s.delay.Load()))
 	return s.driver.Open(s.name)
 }
 
@@ -129,6 +129,12 @@ func (s *scene) kill() {
 func (s *scene) fail(down bool) {
 	s.history.store.db.SetMaxIdleConns(0)
 	s.down.Store(down)
+}
+
+// slow has each write of the running Manager take so long.
+func (s *scene) slow(delay time.Duration) {
+	s.history.store.db.SetMaxIdleConns(0)
+	s.delay.Store(int64(delay))
 }
 
 func jobsOf(t testing.TB, h *History, q JobQuery) (jobs []Job) {

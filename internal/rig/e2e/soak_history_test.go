@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"bytes"
 	"encoding/json"
 	"slices"
 	"time"
@@ -25,7 +24,6 @@ const briefJob = longestHang + 2*time.Second
 // auditHistory compares the daemon's history with the services' own accounts. Each job is
 // there once and whole, except as docs/history.md allows for one that no daemon watched.
 func (s *soak) auditHistory() {
-	log := s.daemon.readLog()
 	for _, l := range s.lanes {
 		var answer struct{ Jobs []history.Job }
 		require.NoError(s.t, json.Unmarshal(s.daemon.get("/api/jobs?pool="+l.Pool), &answer))
@@ -43,8 +41,7 @@ func (s *soak) auditHistory() {
 			if i < 0 {
 				missing++
 				logLost := s.Kind == onKubernetes && l.longestShown(truth) < briefJob
-				unwritten := bytes.Contains(log, []byte(`waits in memory" runner=`+truth.runner)) && s.outlivedDaemon(truth)
-				assert.True(s.t, killed || logLost || unwritten, "the history lacks %v", truth)
+				assert.True(s.t, killed || logLost, "the history lacks %v", truth)
 				continue
 			}
 			job := recorded[i]
