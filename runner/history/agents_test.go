@@ -1,8 +1,11 @@
 package history
 
 import (
+	"flag"
+	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -16,6 +19,7 @@ import (
 	"github.com/runnerkit/runnerkit/registration"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/runnertest"
+	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 )
 
 // agentScene is a scene whose pool has one reusable agent of HCP Terraform.
@@ -122,27 +126,46 @@ func TestJobsOfAnAgentThatEndedUnseenAreRecorded(t *testing.T) {
 	})
 }
 
+var agentSeeds = flag.Int("history.seeds", 20, "how many histories of a reusable agent to try")
+
 func TestEachBriefJobOfAnAgentIsRecordedOnceAcrossKills(t *testing.T) {
-	onDatabases(t, func(t *testing.T, db *source) {
-		s, random := newAgentScene(t, db), rand.New(rand.NewPCG(1, 2))
-		upTo := func(most time.Duration) time.Duration { return time.Duration(random.Int64N(int64(most))) }
-		s.start()
-		time.Sleep(time.Minute)
-		for range 12 {
-			for range 12 {
-				s.results[s.server.Queue(terraformtest.Run{AgentPool: "infra", PlanOnly: true, Duration: upTo(2 * time.Second)})+"/plan"] = runner.ResultSucceeded
+	for seed := range uint64(*agentSeeds) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			onDatabases(t, func(t *testing.T, db *source) { newAgentScene(t, db).serveThroughKills(seed) })
+		})
+	}
+}
+
+// serveThroughKills kills Manager after Manager while the service lies and fails, and the agent's log is slow to open.
+func (s *agentScene) serveThroughKills(seed uint64) {
+	random := rand.New(rand.NewPCG(seed, 2))
+	upTo := func(most time.Duration) time.Duration { return time.Duration(random.Int64N(int64(most))) }
+	mendService := s.server.Inject(terraformtest.Fault{Effect: terraformtest.ErrorBefore, Status: http.StatusBadGateway, Probability: 0.05})
+	for round := range 8 {
+		mend := s.backend.Faults().Inject(fault.Log, 1000, fault.Fault{Delay: max(0, upTo(10*time.Second)-5*time.Second)})
+		if s.start(); round == 0 {
+			time.Sleep(upTo(10 * time.Second))
+		}
+		for range 3 {
+			s.server.SetLies(terraformtest.Lies{BusyAsIdle: random.IntN(4) == 0, EmptyAgentList: random.IntN(4) == 0})
+			for range random.IntN(4) {
+				s.results[s.server.Queue(terraformtest.Run{AgentPool: "infra", PlanOnly: true, Duration: upTo(4 * time.Second)})+"/plan"] = runner.ResultSucceeded
 			}
-			time.Sleep(upTo(10 * time.Second))
-			s.kill()
-			time.Sleep(upTo(10 * time.Second))
-			s.start()
+			time.Sleep(upTo(5 * time.Second))
 		}
-		time.Sleep(5 * time.Minute)
-		var ids []string
-		for _, job := range jobsOf(t, s.history, JobQuery{}) {
-			ids = append(ids, job.ID)
-			assert.NotEmpty(t, job.Result, job.ID)
-		}
-		assert.ElementsMatch(t, slices.Collect(maps.Keys(s.results)), ids)
-	})
+		s.kill()
+		mend()
+		time.Sleep(upTo(5 * time.Second))
+	}
+	mendService()
+	s.server.SetLies(terraformtest.Lies{})
+	s.start()
+	time.Sleep(5 * time.Minute)
+	var ids []string
+	for _, job := range jobsOf(s.t, s.history, JobQuery{}) {
+		ids = append(ids, job.ID)
+		assert.NotEmpty(s.t, job.Result, job.ID)
+	}
+	assert.ElementsMatch(s.t, slices.Collect(maps.Keys(s.results)), ids)
+	assert.Equal(s.t, len(ids), usageOf(s.t, s.history, UsageQuery{})[0].Jobs)
 }

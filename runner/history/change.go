@@ -16,6 +16,8 @@ const rowsPerStatement = 10
 type change struct {
 	runners map[string]*runnerRow
 	jobs    map[jobKey]jobRow
+	// dropped rows are deleted before any is written.
+	dropped []jobKey
 	totals  hourlyTotals
 }
 
@@ -41,6 +43,11 @@ func (c *change) note(before, after *storedRunner) {
 		c.totals.postJob(j, 1)
 		c.jobs[jobKey{j.Runner, j.Seq}] = *j
 	}
+	for i := len(after.jobs); i < len(before.jobs); i++ {
+		c.totals.postJob(&before.jobs[i], -1)
+		c.dropped = append(c.dropped, jobKey{after.Name, before.jobs[i].Seq})
+		delete(c.jobs, jobKey{after.Name, before.jobs[i].Seq})
+	}
 	r := &after.runnerRow
 	if reflect.DeepEqual(&before.runnerRow, r) {
 		return
@@ -51,6 +58,11 @@ func (c *change) note(before, after *storedRunner) {
 }
 
 func (c *change) save(ctx context.Context, tx *sql.Tx, manager string) error {
+	for _, key := range c.dropped {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM runnerkit_jobs WHERE runner = $1 AND seq = $2`, key.runner, key.seq); err != nil {
+			return err
+		}
+	}
 	var runners, jobs, usage [][]any
 	for _, r := range c.runners {
 		record, err := json.Marshal(r)

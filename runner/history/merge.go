@@ -72,6 +72,32 @@ func (d *storedRunner) apply(news *report) {
 	for i := range d.jobs {
 		d.settle(&d.jobs[i])
 	}
+	for i := range slices.Backward(d.jobs) {
+		if d.namedElsewhere(&d.jobs[i]) {
+			d.drop(i)
+		}
+	}
+}
+
+// namedElsewhere reports whether j is only a sighting of a busy runner, for which a job with an ID can account.
+func (d *storedRunner) namedElsewhere(j *jobRow) bool {
+	return j.ID == "" && j.Result == runner.ResultUnknown && slices.ContainsFunc(d.jobs, func(named jobRow) bool {
+		if named.ID == "" || named.StartedAt.After(j.NoticedAt) {
+			return false
+		}
+		if named.EndedAt.IsZero() {
+			return named.Seq == j.Seq-1 || !named.NoticedAt.Before(j.NoticedAt)
+		}
+		return named.EndedAt.After(j.NoticedAt)
+	})
+}
+
+// drop forgets the job at i, which must be among the runner's latest.
+func (d *storedRunner) drop(i int) {
+	d.jobs = slices.Delete(d.jobs, i, i+1)
+	for d.Jobs--; i < len(d.jobs); i++ {
+		d.jobs[i].Seq--
+	}
 }
 
 func (d *storedRunner) see(s *sighting) {
@@ -88,7 +114,9 @@ func (d *storedRunner) see(s *sighting) {
 		return
 	}
 	j := d.find(s)
-	if j == nil {
+	if j == nil && d.Reusable && s.kind == jobEnded && s.job.ID == "" && s.result == runner.ResultUnknown {
+		return // It has been recorded under its ID.
+	} else if j == nil {
 		j = d.add(s)
 	}
 	news := d.onOwnClock(s)
@@ -148,7 +176,7 @@ func (d *storedRunner) find(s *sighting) *jobRow {
 			j.NoticedAt.Equal(s.time),
 			!start.IsZero() && start.Equal(j.StartedAt),
 			last && j.undecided() && (start.IsZero() || s.kind == jobEnded),
-			last && s.kind == jobEnded && start.IsZero() && s.job.ID == "":
+			last && s.kind == jobEnded && start.IsZero() && s.job.ID == "" && !s.time.Before(j.NoticedAt):
 			return j
 		}
 	}
