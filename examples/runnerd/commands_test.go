@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -71,6 +73,29 @@ func TestDrainWaitsForTheJobAndResumeEndsIt(t *testing.T) {
 	assert.Contains(t, s.ask(0, "drain", "linux"), "linux has drained")
 	s.assertClean()
 	assert.Contains(t, s.ask(1, "drain", "a/b?c"), `no pool "a/b?c"`)
+}
+
+func TestWaitingForADrainNeverUndoesAResume(t *testing.T) {
+	d := newSite(t, directPools+withToken).start()
+	post := func(action string) int {
+		return request(d.server.Main, http.MethodPost, "/api/pools/tools/"+action, "", "Authorization", "Bearer "+apiToken).Code
+	}
+	for range 50 {
+		require.Contains(t, []int{http.StatusOK, http.StatusAccepted}, post("drain"))
+		var waiters sync.WaitGroup
+		var resumed atomic.Bool
+		for range 8 {
+			waiters.Go(func() {
+				for !resumed.Load() {
+					post("drain?wait")
+				}
+			})
+		}
+		assert.Equal(t, http.StatusOK, post("resume"))
+		resumed.Store(true)
+		waiters.Wait()
+		require.Equal(t, runner.ModeActive, d.manager.Status().Pool("tools").Mode)
+	}
 }
 
 func TestReloadReturnsTheMistakes(t *testing.T) {

@@ -25,14 +25,13 @@ type control struct {
 // serveDrain answers 200 once nothing of the pool is left, and 202 until then.
 // With ?wait it only waits, so that a caller's repeats do not undo a resume.
 func (c control) serveDrain(w http.ResponseWriter, r *http.Request) {
-	pool := r.PathValue("pool")
-	if mode := c.manager.Status().Pool(pool).Mode; r.URL.Query().Has("wait") && (mode == runner.ModeActive || mode == runner.ModePaused) {
-		refuse(w, r, c.manager, fmt.Errorf("pool %q was put back to work: %w", pool, runner.ErrBusy))
-		return
+	pool, drain := r.PathValue("pool"), c.manager.DrainPool
+	if r.URL.Query().Has("wait") {
+		drain = c.fleet.AwaitDrain
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), drainPatience)
 	defer cancel()
-	switch err := c.manager.DrainPool(ctx, pool); {
+	switch err := drain(ctx, pool); {
 	case err == nil:
 		respond(w, http.StatusOK, c.manager.Status().Pool(pool))
 	case ctx.Err() != nil:
