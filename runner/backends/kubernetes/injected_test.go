@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/runnerkit/runnerkit/internal/rig/testbed"
 	"github.com/runnerkit/runnerkit/internal/rig/testbed/kubetest"
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/backends/kubernetes"
@@ -46,7 +47,9 @@ func TestRunnerBesideAnotherContainerThatIsStoppedBeforeItStartsNeverRuns(t *tes
 	config, image := kubetest.New(t).Config(), busybox(t)
 	config.PodTemplate.Spec.Containers = []corev1.Container{{Name: "mesh", Image: image, Command: []string{"sleep", "600"}}}
 	backend := newBackend(t, config)
-	spec := newSpec(runner.Template{Image: image, Command: shell(untilStopped), Setup: []runner.Container{{Name: "slow", Command: []string{"sleep", "5"}}}})
+	gate := testbed.Listen(t) // It answers nothing, so the setup lasts until it is closed.
+	setup := runner.Container{Name: "slow", Command: shell("wget -qO- http://" + gate.Addr().String() + " || true")}
+	spec := newSpec(runner.Template{Image: image, Command: shell(untilStopped), Setup: []runner.Container{setup}})
 	_, err := backend.Start(t.Context(), spec)
 	require.NoError(t, err)
 	eventually(t, func(c *assert.CollectT) {
@@ -54,6 +57,7 @@ func TestRunnerBesideAnotherContainerThatIsStoppedBeforeItStartsNeverRuns(t *tes
 		require.NotEmpty(c, instance.Facts.Host)
 	})
 	require.NoError(t, backend.Stop(t.Context(), spec.Ref, runner.StopOptions{Grace: spec.Labels.StopGrace}))
+	require.NoError(t, gate.Close())
 	ended := reach(t, backend, spec.Ref, runner.PhaseEnded)
 	assert.Nil(t, ended.Problem)
 	assert.Zero(t, ended.StartedAt)
