@@ -34,7 +34,7 @@ type facts struct {
 	mute, cutOff bool
 	// asked says that a Manager began to retire it while it lived.
 	asked bool
-	// askedAt is when one first did.
+	// askedAt is when that one chose to. The inquiry comes before the call, so doubt can begin then.
 	askedAt time.Time
 	// lostSignal says that a signal never reached it.
 	lostSignal bool
@@ -153,15 +153,18 @@ func (w *world) checkWrite(caller *manager, call fault.Call) {
 func (w *world) noteRetire(caller *manager, ref runner.Ref) {
 	instance, exists := w.backend.Instance(ref.Name)
 	lived := exists && (instance.Phase <= runner.PhaseRunning || instance.EndedAt.Equal(time.Now()))
+	askedAt, draining := time.Now(), false
+	for _, r := range caller.Status().Pool(ref.Owner.Pool).Runners {
+		if r.Name == ref.Name && r.State == runner.StateDraining {
+			askedAt, draining = r.Timeline[len(r.Timeline)-1].Time, true
+		}
+	}
 	if silent := exists && instance.Phase == runner.PhaseEnded && instance.EndedAt.IsZero(); silent {
-		// It lives, and the Manager may be sending it away before it has heard of the silence.
-		lived = slices.ContainsFunc(caller.Status().Pool(ref.Owner.Pool).Runners, func(r runner.RunnerStatus) bool {
-			return r.Name == ref.Name && r.State == runner.StateDraining
-		})
+		lived = draining // It lives, and the Manager may be sending it away before it has heard of the silence.
 	}
 	w.edit(ref.Name, func(f *facts) {
 		if lived && !f.asked {
-			f.asked, f.askedAt = true, time.Now()
+			f.asked, f.askedAt = true, askedAt
 		}
 		f.retired, f.unseen = true, false
 	})
