@@ -31,6 +31,8 @@ type jobLog struct {
 type openJob struct {
 	job  runner.Job
 	asks int
+	// waitingSince is when it began, or was last asked after.
+	waitingSince time.Time
 }
 
 // current returns the oldest open job, so that none is shown before the outcome of the one before.
@@ -78,7 +80,7 @@ func (p *Provider) note(m *memory, job runner.Job) {
 	if m.single && len(m.seen) > 0 || !m.see(job) {
 		return
 	}
-	m.open = append(m.open[max(0, len(m.open)-maxOpenJobs+1):], &openJob{job: p.describe(job)})
+	m.open = append(m.open[max(0, len(m.open)-maxOpenJobs+1):], &openJob{job: p.describe(job), waitingSince: time.Now()})
 	if m.task != "" && m.task != job.ID && m.image == p.tasks.image {
 		p.tasks.unbind("the agent that was started for the task " + m.task + " took " + job.ID)
 	}

@@ -37,27 +37,41 @@ func (p *Provider) reportOutcomes(ctx context.Context, owner runner.Owner, polle
 
 // settle finds the outcomes of the jobs that agents have finished and outlived.
 func (p *Provider) settle(ctx context.Context, owner runner.Owner, online []runner.Registration, found func(runner.Outcome)) {
-	asks := 0
-	for _, agent := range online {
-		p.mu.Lock()
-		m := p.runners[agent.Name]
-		var finished []*openJob
-		if m != nil && m.owner == owner && len(m.open) > 0 {
-			finished = slices.Clone(m.open)
-			if agent.Presence != runner.PresenceIdle {
-				finished = finished[:len(finished)-1]
-			}
+	due := p.finishedJobs(owner, online)
+	for _, q := range due[:min(len(due), maxRoundAsks)] {
+		if ctx.Err() != nil {
+			return
 		}
-		p.mu.Unlock()
-		for _, job := range finished {
-			if asks++; asks > maxRoundAsks || ctx.Err() != nil {
-				return
-			}
-			if outcome := p.ask(ctx, agent.Name, m, job); outcome != nil {
-				found(*outcome)
+		if outcome := p.ask(ctx, q.agent, q.memory, q.job); outcome != nil {
+			found(*outcome)
+		}
+	}
+}
+
+// question is a job whose outcome is to be asked for.
+type question struct {
+	agent  string
+	memory *memory
+	job    *openJob
+}
+
+// finishedJobs puts first those that have waited longest for their turn, so that no agent starves another.
+func (p *Provider) finishedJobs(owner runner.Owner, online []runner.Registration) (due []question) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, agent := range online {
+		m := p.runners[agent.Name]
+		if m == nil || m.owner != owner {
+			continue
+		}
+		for i, job := range m.open {
+			if agent.Presence == runner.PresenceIdle || i < len(m.open)-1 {
+				due = append(due, question{agent.Name, m, job})
 			}
 		}
 	}
+	slices.SortStableFunc(due, func(a, b question) int { return a.job.waitingSince.Compare(b.job.waitingSince) })
+	return due
 }
 
 func (p *Provider) jobOf(open *openJob) runner.Job {
@@ -77,7 +91,7 @@ func (p *Provider) ask(ctx context.Context, name string, m *memory, job *openJob
 		if !stillRuns && !errors.Is(err, runner.ErrRateLimited) {
 			job.asks++
 		}
-		if job.asks < maxAsks {
+		if job.waitingSince = time.Now(); job.asks < maxAsks {
 			return nil
 		}
 		outcome = runner.Outcome{Job: job.job, Result: runner.ResultUnknown}

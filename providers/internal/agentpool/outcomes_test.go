@@ -2,6 +2,7 @@ package agentpool
 
 import (
 	"context"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -37,5 +38,23 @@ func TestAnOutcomeDoesNotWaitForTheQuestionsAfterIt(t *testing.T) {
 			}
 		})
 		assert.Equal(t, map[string]time.Duration{"good": 0}, waits)
+	})
+}
+
+func TestAgentsThatAreListedFirstDoNotTakeEveryQuestion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		service := &outcomes{}
+		provider := New(Config{Service: service})
+		first, last := provider.meet(runner.Runner{Ref: runner.Ref{Name: "first"}}), provider.meet(runner.Runner{Ref: runner.Ref{Name: "last"}})
+		provider.note(last, runner.Job{ID: "oldest"})
+		time.Sleep(time.Second)
+		for i := range maxRoundAsks {
+			provider.note(first, runner.Job{ID: strconv.Itoa(i)})
+		}
+
+		online := []runner.Registration{{Name: "first", Presence: runner.PresenceIdle}, {Name: "last", Presence: runner.PresenceIdle}}
+		provider.settle(t.Context(), runner.Owner{}, online, func(runner.Outcome) {})
+		assert.Len(t, service.asked, maxRoundAsks)
+		assert.Equal(t, "oldest", service.asked[0])
 	})
 }
