@@ -158,6 +158,16 @@ func TestAWrongClockIsFoundOutOnceTheRunnersOwnTimesAreKnown(t *testing.T) {
 	})
 }
 
+func TestAnOutcomeThatComesLateEndsNoJobAfterItsRunner(t *testing.T) {
+	onDatabases(t, func(t *testing.T, db *source) {
+		h, start := db.open(t, Config{Name: "acme"}), stamp(time.Now())
+		news := served("r", Allocation{Reusable: true}, runner.Job{ID: "j", StartedAt: start}, time.Minute, runner.ResultSucceeded)
+		news.runner.EndedAt = start.Add(time.Second)
+		write(t, h, news)
+		assert.Equal(t, start.Add(time.Second), jobsOf(t, h, JobQuery{})[0].EndedAt)
+	})
+}
+
 func TestTenMinutesWithoutTheDatabaseDelayNoJobAndLoseNone(t *testing.T) {
 	onDatabases(t, func(t *testing.T, db *source) {
 		s := newScene(t, db, fake.Config{})

@@ -215,9 +215,9 @@ func (d *storedRunner) settle(j *jobRow) {
 	if d.Ended || !last {
 		j.Result = cmp.Or(j.Result, runner.ResultUnknown)
 	}
-	// A runner that serves one job exits with it, and a job that fails with its runner ends with it.
+	// A runner that serves one job exits with it, and a job that fails with its runner ends with it. None ends later.
 	sharedEnd := last && (!d.Reusable || d.Diagnosis != nil && j.Diagnosis != nil && d.Diagnosis.Message == j.Diagnosis.Message)
-	if sharedEnd && !d.EndedAt.Before(j.StartedAt.Add(-clockSlack)) {
+	if (sharedEnd || !j.EndedAt.IsZero()) && !d.EndedAt.Before(j.StartedAt.Add(-clockSlack)) {
 		j.EndedAt = earliestKnown(j.EndedAt, d.EndedAt)
 	}
 	// An end can be seen late, but came before the runner's next job began.
