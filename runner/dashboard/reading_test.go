@@ -17,6 +17,7 @@ import (
 	"github.com/runnerkit/runnerkit/runner"
 	"github.com/runnerkit/runnerkit/runner/dashboard"
 	"github.com/runnerkit/runnerkit/runner/runnertest"
+	"github.com/runnerkit/runnerkit/runner/runnertest/fault"
 )
 
 // These are parts of TestInBrowser, on what someone meets who reads the page while it changes.
@@ -147,9 +148,11 @@ func testTail(t *testing.T, b *browser) {
 	world := viewtest.NewWorld(fake.Config{Style: fake.StopFirst, ParseOutput: true}, runnertest.BackendConfig{})
 	pool := world.Pool("infra", 1)
 	pool.Reusable = true
+	manager, page := start(t, pool)
+	// These jobs take no time, and the fake tells only a watcher how one has ended.
+	awaitStatus(t, manager, func(runner.PoolStatus) bool { return world.Provider.Faults().Calls(fault.News) > 0 })
 	world.Provider.Queue("infra", fake.Job{ID: "earlier", Fail: true, Output: "another run's error"},
 		fake.Job{ID: "mine", Fail: true, Output: strings.Repeat("step\n", 40) + "my error"}, fake.Job{ID: "later", Hold: true, Output: "another run's step"})
-	manager, page := start(t, pool)
 	awaitStatus(t, manager, func(p runner.PoolStatus) bool { return len(p.Failures) == 2 })
 	b.open(t, serve(t, page)+"#search=mine")
 	b.press("#failures summary", "Enter")
