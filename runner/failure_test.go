@@ -79,6 +79,40 @@ func TestAFailedJobIsNoFailedStartAndItsOutputIsNoControl(t *testing.T) {
 	})
 }
 
+func TestAJobThatFailsWhileAnothersLogIsReadGetsItsOwnTail(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.Reusable, pool.Max = true, 1
+		s.run(pool)
+		s.backend.Faults().Inject(fault.Log, 1, fault.Fault{After: true, Delay: 5 * time.Second})
+		s.provider.Queue("linux", fake.Job{Duration: time.Second, Fail: true})
+		s.pass(2 * time.Second)
+		id := s.provider.Queue("linux", fake.Job{Duration: time.Second, Fail: true, Output: "my error"})[0]
+		s.pass(time.Minute)
+
+		failures := s.status("linux").Failures
+		require.Len(s, failures, 2)
+		mine := failures[slices.IndexFunc(failures, func(f runner.Failure) bool { return f.Job.ID == id })]
+		assert.Contains(s, mine.LogTail, "my error")
+	})
+}
+
+func TestAJobWhoseFailureIsToldAfterTheNextHasBegunGetsItsOwnTail(t *testing.T) {
+	inScene(t, fake.Config{Style: fake.StopFirst, ParseOutput: true}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.Reusable, pool.Max = true, 1
+		s.run(pool)
+		s.provider.Queue("linux", fake.Job{Duration: time.Minute, Fail: true, Output: "my error"}, fake.Job{Duration: 2 * time.Minute, Output: "another's step"})
+		s.pass(time.Minute - time.Second)
+		s.provider.Faults().Inject(fault.News, 1, fault.Fault{Delay: 5 * time.Second})
+		s.pass(time.Minute)
+
+		tail := s.failure("linux").LogTail
+		assert.Contains(s, tail, "my error")
+		assert.NotContains(s, tail, "another's step")
+	})
+}
+
 func TestAnEvictionIsReportedAndSlowsNothing(t *testing.T) {
 	inScene(t, fake.Config{}, func(s *scene) {
 		pool := s.pool("linux")

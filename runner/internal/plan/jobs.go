@@ -24,8 +24,8 @@ type jobLog struct {
 	spent bool
 	ended endedJobs
 	last  *Outcome
-	// unexplained are the failed jobs that await their evidence.
-	unexplained []Outcome
+	// unexplained are the ends of failed jobs, which await their evidence.
+	unexplained []Event
 }
 
 func (l *jobLog) busy() bool { return !l.since.IsZero() }
@@ -153,8 +153,9 @@ func (r *runner) endJob(s *scope, outcome Outcome) {
 	outcome.Runner, outcome.Result = r.name, cmp.Or(outcome.Result, Unknown)
 	isCurrent := log.open && outcome.Job.ID != "" && outcome.Job.ID == log.current.ID
 	if !isCurrent && !slices.Contains(log.ended, outcome.Job.ID) || s.ends.awaits(r.name, outcome.Job.ID) {
-		if s.ends.resolve(s, outcome) {
+		if late, heldBack := s.ends.resolve(outcome); heldBack {
 			log.ended = log.ended.with(outcome.Job.ID)
+			r.reportEnd(s, late)
 			return
 		}
 	}
@@ -183,17 +184,24 @@ func (r *runner) endJob(s *scope, outcome Outcome) {
 		s.record.losses = 0
 	}
 	log.ended, log.last, r.end.outcomeBy = log.ended.with(outcome.Job.ID), &outcome, time.Time{}
-	if outcome.Result == Failed && !r.concluded() {
-		log.unexplained = append(log.unexplained, outcome)
+	r.reportEnd(s, Event{Kind: JobEnded, Runner: r.view(s), Outcome: outcome})
+}
+
+func (r *runner) reportEnd(s *scope, end Event) {
+	if end.Outcome.Result == Failed && !r.concluded() {
+		r.jobs.unexplained = append(r.jobs.unexplained, end)
 	} else {
-		s.emit(Event{Kind: JobEnded, Runner: r.view(s), Outcome: outcome})
+		s.emit(end)
 	}
 }
 
 // explainJobs reports the runner's failed jobs, now that their evidence is in.
-func (r *runner) explainJobs(s *scope) {
-	for _, outcome := range r.jobs.unexplained {
-		s.emit(Event{Kind: JobEnded, Runner: r.view(s), Outcome: outcome})
+func (r *runner) explainJobs(s *scope) { r.explainFirst(s, len(r.jobs.unexplained)) }
+
+func (r *runner) explainFirst(s *scope, n int) {
+	for _, end := range r.jobs.unexplained[:n] {
+		end.Runner = r.view(s)
+		s.emit(end)
 	}
-	r.jobs.unexplained = nil
+	r.jobs.unexplained = slices.Delete(r.jobs.unexplained, 0, n)
 }

@@ -51,25 +51,25 @@ func (l *lateEnds) awaits(runner, job string) bool {
 	return job != "" && l.find(runner, func(j Job) bool { return j.ID == job }) != nil
 }
 
-// resolve reports a job's end that was held back, now that its outcome has come. It returns false if there is none.
-func (l *lateEnds) resolve(s *scope, outcome Outcome) bool {
+// resolve gives up a job's end that was held back, now that its outcome has come. It returns false if there is none.
+func (l *lateEnds) resolve(outcome Outcome) (Event, bool) {
 	end := cmp.Or(l.find(outcome.Runner, func(j Job) bool { return j.ID == outcome.Job.ID }), l.find(outcome.Runner, outcome.Job.mayBe))
 	if end == nil {
-		return false
+		return Event{}, false
 	}
 	outcome.Job = outcome.Job.over(end.event.Outcome.Job)
 	end.event.Outcome = outcome
-	l.report(s, end)
-	return true
+	return l.take(end), true
 }
 
-func (l *lateEnds) report(s *scope, end *lateEnd) {
-	name := end.event.Runner.Name
-	s.emit(*end.event)
+func (l *lateEnds) take(end *lateEnd) Event {
+	event := *end.event
+	name := event.Runner.Name
 	end.event = nil
 	if l.byRunner[name] = slices.DeleteFunc(l.byRunner[name], func(e *lateEnd) bool { return e == end }); len(l.byRunner[name]) == 0 {
 		delete(l.byRunner, name)
 	}
+	return event
 }
 
 // expire reports the ends that have waited long enough, or all of them.
@@ -78,7 +78,7 @@ func (l *lateEnds) expire(s *scope, all bool) {
 		switch end := l.queue[0]; {
 		case end.event == nil:
 		case all || !s.now.Before(end.due):
-			l.report(s, end)
+			s.emit(l.take(end))
 		default:
 			s.wakeAt(end.due)
 			return
@@ -122,11 +122,12 @@ func (t *tombstones) endJob(s *scope, outcome Outcome) {
 		stone = t.add(&tombstone{name: outcome.Runner, at: s.now})
 	}
 	outcome.Result = cmp.Or(outcome.Result, Unknown)
-	repeat := outcome.Job.ID != "" && slices.Contains(stone.jobs, outcome.Job.ID) && !s.ends.awaits(outcome.Runner, outcome.Job.ID)
-	switch {
-	case repeat:
+	if outcome.Job.ID != "" && slices.Contains(stone.jobs, outcome.Job.ID) && !s.ends.awaits(outcome.Runner, outcome.Job.ID) {
 		return
-	case s.ends.resolve(s, outcome):
+	}
+	switch late, heldBack := s.ends.resolve(outcome); {
+	case heldBack:
+		s.emit(late)
 	case stone.jobs.has(outcome.Job.ID, !s.Reusable):
 		return
 	default:

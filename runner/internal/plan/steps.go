@@ -13,6 +13,8 @@ type stepLog struct {
 	began  time.Time
 	// hadEnded, wasBusy and wasConnected say how the runner was then.
 	hadEnded, wasBusy, wasConnected bool
+	// examining counts the jobs that had failed when an [Examine] began. What it reads may lack a later one.
+	examining int
 	// touched is the seq of the latest action or news. Only a list that began later counts.
 	touched uint64
 
@@ -58,6 +60,8 @@ func (r *runner) begin(s *scope, step Op) {
 			Registration: !r.departure.retired, Output: r.audible(s) && !r.busy() && !r.jobs.finished(),
 			Job: s.Provider.Judges && !r.moved(s) && r.inquiry.opened != 0 && (r.disputed() || r.jobs.open && !r.busy()),
 		}
+	case Examine:
+		l.examining = len(r.jobs.unexplained)
 	case Retire:
 		r.inquiry.opened = 0
 	case Stop, StopAgain:
@@ -235,7 +239,7 @@ func (r *runner) examined(s *scope, result Examined) {
 	}
 	switch {
 	case result.Op == Examine && !r.ended(): // Otherwise its conclusion explains the job too.
-		r.explainJobs(s)
+		r.explainFirst(s, r.steps.examining)
 	case result.Op == Conclude && (r.doomed() || r.failing()): // Otherwise it has taken a job meanwhile.
 		r.conclude(s, result.Verdict)
 	}
