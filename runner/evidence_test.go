@@ -118,6 +118,38 @@ func TestASlowLookupDoesNotTakeBackThatARunnerOnASilentNodeHasConnected(t *testi
 	}
 }
 
+func TestAnAdoptedRunnerOnASilentNodeIsGivenTimeToConnect(t *testing.T) {
+	inScene(t, fake.Config{ConnectDelay: 20 * time.Second}, func(s *scene) {
+		ids := s.queue("linux", 1, 10*time.Minute)
+		s.run(s.pool("linux"))
+		s.pass(4 * time.Second)
+		s.stop()
+		name := s.only()
+		s.backend.Silence(name)
+		s.provider.Faults().Inject(fault.Register, 1000, fault.Fault{Err: errors.New("no other runner takes the job")})
+		s.run(s.pool("linux"))
+		s.pass(20 * time.Minute)
+		s.succeeded(ids)
+		assert.Equal(s, name, s.provider.Job(ids[0]).Runner)
+	})
+}
+
+func TestARunnerOnASilentNodeThatReconnectsBeforeItsRemovalKeepsItsJob(t *testing.T) {
+	inScene(t, fake.Config{}, func(s *scene) {
+		pool := s.pool("linux")
+		pool.Min, pool.Max = 1, 1
+		s.run(pool)
+		s.provider.SetLies(fake.Lies{Offline: true})
+		s.backend.Faults().Inject(fault.Lookup, 1, fault.Fault{Delay: 8 * time.Second})
+		s.backend.Silence(s.only())
+		s.pass(2 * time.Second)
+		s.provider.SetLies(fake.Lies{})
+		ids := s.queue("linux", 1, 10*time.Minute)
+		s.pass(20 * time.Minute)
+		s.succeeded(ids)
+	})
+}
+
 func TestAPoolThatMovedAcrossARestartLosesNoJobAndNamesWhatIsLeft(t *testing.T) {
 	inEachStyle(t, fake.Config{Location: "new"}, func(s *scene) {
 		old := fake.New(fake.Config{Style: s.style, Location: "old"})

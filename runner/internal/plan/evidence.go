@@ -190,7 +190,7 @@ func (r *runner) holdsOn(s *scope) bool {
 	if r.moved(s) {
 		return r.instance.Phase == PhaseEnded // Nobody can say, and a removal may reach it.
 	}
-	if r.registration.presence == PresencePending && r.instance.Phase == PhaseEnded && r.instance.wasRunning {
+	if r.registration.presence == PresencePending && r.instance.Phase == PhaseEnded && r.instance.ran() {
 		return r.steps.began.Before(r.instance.endSeenAt.Add(doubtPatience)) // It may be just about to connect.
 	}
 	// An absence is believed only once it has lasted, or the totals bear it out.

@@ -153,6 +153,9 @@ func (r *runner) setPresence(s *scope, presence Presence) {
 	if presence != v.presence && (!presence.free() || !v.presence.free()) && !r.jobs.spent {
 		v.since = s.now
 	}
+	if q := &r.inquiry; presence.connected() && !v.presence.connected() && !q.overruled {
+		q.letGo = false // Its provider hears from it again.
+	}
 	v.presence = presence
 	if presence == PresenceOffline || presence.connected() {
 		r.comeOnline(s)
