@@ -84,6 +84,9 @@ func translate(pod *corev1.Pod, deleted deletion) runner.Instance {
 		setEnd(&instance, pod, deleted)
 	case isLost(pod):
 		instance.Phase = runner.PhaseEnded
+		if running := status.State.Running; running != nil {
+			instance.StartedAt = running.StartedAt.Time
+		}
 		instance.Problem = &runner.Diagnosis{
 			Cause: runner.CauseVanished, Message: fmt.Sprintf("node %s stopped answering, and took the pod with it", pod.Spec.NodeName),
 			Detail: condition(pod, corev1.DisruptionTarget).Message,

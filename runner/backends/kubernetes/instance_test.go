@@ -99,7 +99,7 @@ func TestErrorsOfTheServerGetTheirKind(t *testing.T) {
 func TestPodStatesGetTheirCause(t *testing.T) {
 	const (
 		deleted = "metadata: {deletionTimestamp: '2026-01-01T10:00:30Z', deletionGracePeriodSeconds: 30}\n"
-		running = "containerStatuses: [{name: runner, state: {running: {}}}]"
+		running = "containerStatuses: [{name: runner, state: {running: {startedAt: '2026-01-01T09:00:00Z'}}}]"
 		taint   = "{type: DisruptionTarget, status: 'True', reason: DeletionByTaintManager}, {type: ContainersReady, status: 'True'}"
 	)
 	waiting := func(reason, message string) string {
@@ -147,6 +147,9 @@ func TestPodStatesGetTheirCause(t *testing.T) {
 		}
 		assert.Equal(t, test.phase, instance.Phase, name)
 		assert.Equal(t, test.cause, cause, name)
+		if strings.Contains(test.pod, running) {
+			assert.NotZero(t, instance.StartedAt, "%s: its runner may yet connect", name)
+		}
 	}
 }
 
