@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -180,6 +181,10 @@ func (w *twin) observe(i int) observation {
 	}
 	if end.Instance.Exit != nil {
 		got.Exit = end.Instance.Exit.Code
+	}
+	// After a signal, run.sh says goodbye while the listener is still writing, so its line has no fixed place.
+	if at := slices.Index(got.Output, exiting); at >= 0 && got.Exit == signalled {
+		got.Output = append(slices.Delete(got.Output, at, at+1), exiting)
 	}
 	if d := end.Diagnosis; d != nil {
 		if got.Cause = d.Cause; d.ExitCode != nil && *d.ExitCode != got.Exit {

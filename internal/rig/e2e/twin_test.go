@@ -39,7 +39,10 @@ type observation struct {
 	Killed     bool
 }
 
-const stillRunning = -1
+const (
+	stillRunning = -1
+	signalled    = 143
+)
 
 type scenario struct {
 	// play returns once the runners that it started are bound to end.
@@ -192,8 +195,8 @@ var scenarios = map[string]scenario{
 	},
 	"TimeLimit": {
 		want: observation{
-			Output: busyThen(exiting, "Exiting...", "Job build completed with result: Canceled", leftWell),
-			Exit:   143, Cause: runner.CauseTimedOut, Conclusion: "failure", Killed: true,
+			Output: busyThen("Exiting...", "Job build completed with result: Canceled", leftWell, exiting),
+			Exit:   signalled, Cause: runner.CauseTimedOut, Conclusion: "failure", Killed: true,
 		},
 		play: func(w *twin) {
 			w.work(1, githubtest.Job{Hold: true})
